@@ -1,0 +1,1 @@
+"""The backends that run plans. Only the embedding ones import torch."""

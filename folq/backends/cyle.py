@@ -1,0 +1,93 @@
+"""CylE: sets as cylinder sectors (Nguyen et al., 2023), following the authors' released code.
+
+A state is [n, 3, d]: per coordinate an axis in [-π, π], a half-aperture in [0, π] and a height.
+"""
+
+from collections.abc import Sequence
+from math import pi
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from folq.backends.embedding import Embedding, mlp
+from folq.backends.interpreter import Value, join
+from folq.backends.kernels.distance import Distance
+from folq.backends.kernels.lanes import where_less, with_sign_of
+from folq.compiler.plan import Anchor, Complement, Intersect, Project
+
+INSIDE_WEIGHT = 0.02  # λ
+
+
+def cylinder_term(query: Any, entity: Any) -> Any:
+    """(1 - cos max(δ - b, 0)) + λ(1 - cos min(δ, b)) + |Δt|, for angle δ to the axis and half-aperture b.
+
+    Angles arrive as cosines and sines, so the inner loop has no trigonometry.
+    """
+    cos_a, sin_a, cos_b, sin_b, height = query
+    cos_v, sin_v, entity_height = entity
+    cos_delta, sin_delta = cos_v * cos_a + sin_v * sin_a, sin_v * cos_a - cos_v * sin_a
+    inside = INSIDE_WEIGHT - INSIDE_WEIGHT * cos_delta
+    outside = 1 + INSIDE_WEIGHT - INSIDE_WEIGHT * cos_b - cos_delta * cos_b - abs(sin_delta) * sin_b
+    return where_less(cos_b, cos_delta, inside, outside) + abs(entity_height - height)
+
+
+def cylinder_slopes(query: Any, entity: Any, weight: Any) -> Any:
+    cos_a, sin_a, cos_b, sin_b, height = query
+    cos_v, sin_v, entity_height = entity
+    cos_delta, sin_delta = cos_v * cos_a + sin_v * sin_a, sin_v * cos_a - cos_v * sin_a
+    outside = where_less(cos_b, cos_delta, 0.0, -weight)
+    by_cos = where_less(cos_b, cos_delta, -INSIDE_WEIGHT * weight, -weight * cos_b)
+    by_sin = with_sign_of(outside * sin_b, sin_delta)
+    by_height = with_sign_of(weight, entity_height - height)
+    to_axis = (by_cos * cos_v + by_sin * sin_v, by_cos * sin_v - by_sin * cos_v)
+    to_aperture = (outside * (cos_delta + INSIDE_WEIGHT), outside * abs(sin_delta))
+    to_entity = (by_cos * cos_a - by_sin * sin_a, by_cos * sin_a + by_sin * cos_a, by_height)
+    return (to_axis[0], to_axis[1], to_aperture[0], to_aperture[1], -by_height), to_entity
+
+
+class CylE(Embedding):
+    operators = frozenset({Anchor, Project, Intersect, Complement})
+    distance = Distance(cylinder_term, cylinder_slopes, query_channels=5, entity_channels=3)
+
+    def __init__(self, entity_count: int, direction_count: int, dim: int, gamma: float, hidden: int) -> None:
+        super().__init__(entity_count, 2, dim, gamma)
+        self.relations = self.table(direction_count, 3 * dim)
+        self.projection = mlp(3 * dim, hidden, hidden, 3 * dim, activation=nn.SiLU)
+        self.attention = mlp(3 * dim, 2 * dim, dim, activation=nn.SiLU)
+        self.scale = nn.Parameter(torch.tensor([self.rho / 2]))  # μ, which only the code has.
+
+    def squash(self, rows: Tensor, channels: int) -> Tensor:
+        """Table rows to [n, channels, d] in (-π, π). Heights come last and alone are not divided by ρ."""
+        stretch = rows.new_tensor([1 / self.rho] * (channels - 1) + [1.0])
+        return pi * torch.tanh(rows.unflatten(1, (channels, -1)) * stretch[:, None])
+
+    def anchor(self, entities: Tensor) -> Tensor:
+        axis, height = self.squash(self.entities(entities), 2).unbind(1)
+        return torch.stack([axis, torch.zeros_like(axis), height], dim=1)
+
+    def project(self, states: Tensor, relations: Tensor) -> Tensor:
+        moved = states + self.squash(self.relations(relations), 3)
+        x, y, z = self.projection(moved.flatten(1)).float().chunk(3, dim=1)
+        return torch.stack([pi * x.tanh(), pi / 2 * (1 + torch.tanh(2 * y)), pi * z.tanh()], dim=1)
+
+    def intersect(self, branches: Tensor) -> Tensor:
+        """A weighted mean per coordinate. That of the axes is arithmetic, not circular, as published."""
+        weights: Tensor = self.attention(branches.flatten(2)).float().softmax(0)
+        return (weights.unsqueeze(2) * branches).sum(0)
+
+    def complement(self, states: Tensor) -> Tensor:
+        """Face the other way and cover the rest of the circle. The height stays."""
+        axis, aperture, height = states.unbind(1)
+        return torch.stack([torch.where(axis < 0, axis + pi, axis - pi), pi - aperture, height], dim=1)
+
+    def query_channels(self, roots: Sequence[Value]) -> Tensor:
+        axis, aperture, height = join([root.states for root in roots]).unbind(1)
+        return torch.stack([axis.cos(), axis.sin(), aperture.cos(), aperture.sin(), height], dim=1)
+
+    def entity_channels(self, rows: Tensor) -> Tensor:
+        axis, height = self.squash(rows, 2).unbind(1)
+        return torch.stack([axis.cos(), axis.sin(), height], dim=1)
+
+    def similarity(self, distances: Tensor) -> Tensor:
+        return self.gamma - self.scale * distances

@@ -1,0 +1,99 @@
+"""What all query-embedding backends share. A subclass supplies operators and a distance."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Self, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from folq.backends.interpreter import Value, interpret, join
+from folq.backends.kernels.distance import Distance
+from folq.backends.protocol import Batch, Scores
+from folq.graph.edges import Edges
+
+_T = TypeVar("_T")
+
+
+class Embedding(nn.Module):
+    """Built as `cls(entity_count, direction_count, **sizes)`; directions are relations and their inverses.
+
+    The score of entity v is γ - distance(query, v). A union takes the best score of its disjuncts.
+    """
+
+    operators: ClassVar[frozenset[type]]
+    distance: ClassVar[Distance]
+
+    def __init__(self, entity_count: int, entity_channels: int, dim: int, gamma: float) -> None:
+        super().__init__()
+        self.gamma, self.rho = gamma, (gamma + 2) / dim
+        self.entities = self.table(entity_count, entity_channels * dim)
+        self._kept: dict[object, Any] = {}
+
+    def table(self, rows: int, width: int) -> nn.Embedding:
+        """Starts uniform in ±ρ, where ρ = (γ + 2) / d."""
+        return nn.Embedding.from_pretrained(torch.empty(rows, width).uniform_(-self.rho, self.rho), freeze=False)
+
+    def anchor(self, entities: Tensor) -> Tensor:
+        """[n] ids to [n, ...] states."""
+        raise NotImplementedError
+
+    def project(self, states: Tensor, relations: Tensor) -> Tensor:
+        """[n, ...] states and [n] directed relations to [n, ...] states."""
+        raise NotImplementedError
+
+    def intersect(self, branches: Tensor) -> Tensor:
+        """[branches, n, ...] to [n, ...]."""
+        raise NotImplementedError
+
+    def complement(self, states: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def query_channels(self, roots: Sequence[Value]) -> Tensor:
+        """The roots' states as the distance reads them: [n, channels, d]."""
+        return join([root.states for root in roots]).unflatten(1, (self.distance.query_channels, -1))
+
+    def entity_channels(self, rows: Tensor) -> Tensor:
+        """Rows of the entity table as the distance reads them: [m, channels, d]."""
+        return rows.unflatten(1, (self.distance.entity_channels, -1))
+
+    def similarity(self, distances: Tensor) -> Tensor:
+        return self.gamma - distances
+
+    def embed(self, batches: Sequence[Batch]) -> Tensor:
+        """[n, channels, d], with a row for each disjunct of each query."""
+        return self.query_channels(interpret(self, batches, self.entities.weight.device))
+
+    @torch.no_grad()
+    def score(self, batches: Sequence[Batch], stored: Edges | None = None) -> Scores:
+        entities = self.kept("entities", lambda: self.entity_channels(self.entities.weight))
+        scores = self.similarity(self.distance(self.embed(batches), entities))
+        if any(len(batch.roots) > 1 for batch in batches):
+            parts = zip(batches, scores.split([len(batch) * len(batch.roots) for batch in batches]), strict=True)
+            scores = join([part.unflatten(0, (len(batch.roots), -1)).amax(0) for batch, part in parts])
+        return scores.cpu().numpy()
+
+    def kept(self, key: object, derive: Callable[[], _T]) -> _T:
+        """Something derived from the parameters alone: computed once, for as long as they are not training."""
+        if self.training or torch.is_grad_enabled():
+            return derive()
+        if key not in self._kept:
+            self._kept[key] = derive()
+        result: _T = self._kept[key]
+        return result
+
+    def train(self, mode: bool = True) -> Self:
+        self._kept = {}
+        return super().train(mode)
+
+
+def affine(inputs: int, outputs: int) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight)
+    return layer
+
+
+def mlp(*widths: int, activation: type[nn.Module]) -> nn.Sequential:
+    layers = [affine(widths[0], widths[1])]
+    for inputs, outputs in zip(widths[1:], widths[2:], strict=False):
+        layers += [activation(), affine(inputs, outputs)]  # type: ignore[list-item]
+    return nn.Sequential(*layers)

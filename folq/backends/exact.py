@@ -1,0 +1,62 @@
+"""The exact backend: what the stored facts prove, taking an absent fact as false."""
+
+from collections.abc import Sequence
+from typing import ClassVar, get_args
+
+import numpy as np
+
+from folq import limits
+from folq.backends.protocol import Batch, Scores
+from folq.backends.traversal import ONE_ROW, Bindings, Traversal
+from folq.compiler.plan import Node, Plan
+from folq.errors import QueryTooLarge
+from folq.graph.edges import Edges
+from folq.graph.sets import Ids, Sets
+from folq.language.syntax import Variable
+
+
+class Exact:
+    operators: ClassVar[frozenset[type]] = frozenset(get_args(Node))
+
+    def score(self, batches: Sequence[Batch], stored: Edges) -> Scores:
+        answers = Sets.concatenate([answer_sets(batch, stored) for batch in batches])
+        scores = np.zeros((len(answers), stored.entity_count), np.float32)
+        scores[answers.pairs()] = 1
+        return scores
+
+
+def answer_rows(plans: Sequence[Plan], answers: Sequence[Variable], ids: Sequence[int], edges: Edges) -> list[Ids]:
+    """For each plan of one query, its distinct rows as [rows, answers]. A true yes/no plan has one row."""
+    traversal, results, total = Traversal(edges, ids), [], 0
+    for plan in plans:
+        rows = ONE_ROW
+        for step in plan:
+            if step.variable is None:
+                rows = rows.take(traversal.contains(step.values, rows, np.zeros(1, np.int64)).nonzero()[0])
+            else:
+                owners, entities = traversal.expand(traversal.members(step.values, rows))
+                rows = rows.take(owners).fixing(step.variable, entities)
+        limits.ROWS.check(total := total + rows.size)
+        columns = np.array([rows.columns[variable] for variable in answers], np.int64)
+        results.append(columns.reshape(len(answers), rows.size).T)
+    return results
+
+
+def batch_bindings(batch: Batch) -> Bindings:
+    return Bindings(len(batch), dict(enumerate(batch.ids.T)))
+
+
+def answer_sets(batch: Batch, edges: Edges) -> Sets:
+    """The answers of each query of a batch, all found at once."""
+    traversal, rows = Traversal(edges), batch_bindings(batch)
+    try:
+        parts = [traversal.members(root, rows) for root in batch.roots]
+    except QueryTooLarge:
+        if len(batch) == 1:
+            raise
+        # The limits apply to one query, not to however many were batched.
+        return Sets.concatenate([answer_sets(Batch(batch.roots, ids), edges) for ids in np.array_split(batch.ids, 2)])
+    if len(parts) == 1:
+        return parts[0]
+    owners, entities = Sets.concatenate(parts).pairs()
+    return Sets.from_pairs(owners % len(batch), entities, len(batch))

@@ -1,0 +1,26 @@
+"""Choosing where, and in what precision, tensors are computed."""
+
+import torch
+
+from folq.errors import ModelError
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The device named or, by default, CUDA where there is one."""
+    if name in (None, "auto"):
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(name)
+        torch.zeros(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:  # torch raises each, by device type.
+        reason = str(error).partition("\n")[0]
+        raise ModelError(f"cannot use the device {name!r}: {reason}", hint='Try "cpu", or leave it unset.') from None
+    return device
+
+
+def has_fast_bf16(device: torch.device) -> bool:
+    """Whether bf16 matrix products run in hardware. Emulated ones are slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))

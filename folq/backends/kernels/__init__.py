@@ -1,0 +1,1 @@
+"""Fused distances between queries and entities, forward and backward."""

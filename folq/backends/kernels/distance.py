@@ -1,0 +1,144 @@
+"""A distance that is a sum over coordinates, computed without a [queries, candidates, d] tensor."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from attrs import frozen
+from torch import Tensor
+from torch.nn.functional import pad
+from torch.utils.checkpoint import checkpoint
+
+from folq.backends.kernels.lanes import WIDTH
+from folq.backends.kernels.loops import Loops, build_loops
+
+_TILE_ELEMENTS = 1 << 24
+_LAUNCH = threading.Lock()
+
+
+@contextmanager
+def kernel_threads() -> Iterator[int]:
+    """Run a parallel kernel on torch's share of the cores. numba's fallback pool takes one caller at a time."""
+    with _LAUNCH:
+        threads = torch.get_num_threads()
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        if torch.get_num_threads() != threads:  # Starting numba's pool resets OpenMP's count, which torch shares.
+            torch.set_num_threads(threads)
+        yield threads
+
+
+@frozen(eq=False)
+class Distance:
+    """`term(query, entity)` is one coordinate's share, from a tuple of channels of each.
+
+    `slopes(query, entity, weight)` is `weight` times its gradient, as two such tuples. Both are module-level
+    functions that use only what `lanes` offers.
+    """
+
+    term: Callable[..., Any]
+    slopes: Callable[..., Any]
+    query_channels: int
+    entity_channels: int
+
+    def plain(self, queries: Tensor, entities: Tensor) -> Tensor:
+        """The definition: [..., channels, d] against [..., channels, d], broadcasting."""
+        terms: Tensor = self.term(queries.unbind(-2), entities.unbind(-2))
+        return terms.sum(-1)
+
+    def __call__(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
+        """[n, channels, d] against [m, channels, d], giving [n, m]; or against the rows `chosen` [n, k]."""
+        queries, entities = queries.float(), entities.float()
+        if queries.device.type != "cpu":
+            return self.tiled(queries, entities, chosen)
+        if spare := -queries.shape[2] % WIDTH:
+            blank = self.plain(queries.new_zeros(self.query_channels, spare), queries.new_zeros(self.entity_channels, spare))
+            return self(pad(queries, (0, spare)), pad(entities, (0, spare)), chosen) - blank
+        if chosen is None:
+            distances: Tensor = _AllPairs.apply(self.loops, queries.contiguous(), entities.contiguous())
+        else:
+            distances = _ListedPairs.apply(self.loops, queries.contiguous(), entities.contiguous(), chosen)
+        return distances
+
+    def tiled(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
+        """For any device: the definition on tiles of bounded size, recomputed for the backward pass."""
+        width, count = queries.shape[2], len(entities) if chosen is None else chosen.shape[1]
+        columns = min(count, max(1, _TILE_ELEMENTS // width))
+        rows = max(1, _TILE_ELEMENTS // (columns * width))
+        strips = []
+        for i in range(0, len(queries), rows):
+            tiles = [
+                checkpoint(
+                    self._tile,
+                    queries[i : i + rows],
+                    entities[j : j + columns] if chosen is None else entities,
+                    None if chosen is None else chosen[i : i + rows, j : j + columns],
+                    use_reentrant=False,
+                    preserve_rng_state=False,
+                )
+                for j in range(0, count, columns)
+            ]
+            strips.append(torch.cat(tiles, dim=1))
+        return torch.cat(strips)
+
+    def _tile(self, queries: Tensor, entities: Tensor, chosen: Tensor | None) -> Tensor:
+        return self.plain(queries[:, None], entities if chosen is None else entities[chosen])
+
+    @cached_property
+    def loops(self) -> Loops:
+        return build_loops(self.term, self.slopes, self.query_channels, self.entity_channels)
+
+
+def _arrays(*tensors: Tensor) -> list[Any]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+def _backward(loop: Callable[..., None], queries: Tensor, entities: Tensor, *rest: Tensor) -> tuple[Tensor, Tensor]:
+    with kernel_threads() as threads:
+        query_grads, entity_grad = queries.new_zeros(threads, *queries.shape), torch.zeros_like(entities)
+        loop(*_arrays(queries, entities, *rest, query_grads, entity_grad))
+    return query_grads.sum(0), entity_grad
+
+
+class _AllPairs(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, loops: Loops, queries: Tensor, entities: Tensor) -> Tensor:
+        context.loops = loops
+        context.save_for_backward(queries, entities)
+        out = queries.new_empty(len(queries), len(entities))
+        with kernel_threads() as threads:
+            loops.all_forward(*_arrays(queries, entities, out), threads)
+        return out
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor]:
+        queries, entities = context.saved_tensors
+        count = len(queries)
+        if spare := -count % 4:
+            queries, upstream = pad(queries, (0, 0, 0, 0, 0, spare)), pad(upstream, (0, 0, 0, spare))
+        query_grad, entity_grad = _backward(context.loops.all_backward, queries, entities, upstream)
+        return None, query_grad[:count], entity_grad
+
+
+class _ListedPairs(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, loops: Loops, queries: Tensor, entities: Tensor, chosen: Tensor) -> Tensor:
+        if chosen.numel() and not (chosen.min() >= 0 and chosen.max() < len(entities)):
+            raise IndexError("a chosen entity is outside the table")
+        columns, order = chosen.flatten().sort(stable=True)
+        rows = order // chosen.shape[1]
+        context.loops = loops
+        context.save_for_backward(queries, entities, rows, columns, order)
+        out = np.empty(len(order), np.float32)
+        with kernel_threads():
+            loops.listed_forward(*_arrays(queries, entities, rows, columns), out)
+        return queries.new_empty(len(order)).index_copy_(0, order, torch.from_numpy(out)).view(chosen.shape)
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor, None]:
+        *saved, order = context.saved_tensors
+        return None, *_backward(context.loops.listed_backward, *saved, upstream.flatten()[order]), None

@@ -1,0 +1,30 @@
+"""Backends by name. Each is imported on first use, so that exact queries never import torch."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from folq.errors import ModelError, check_choice
+
+ENTRY_POINT_GROUP = "folq.backends"
+_BUILT_IN = {
+    "exact": "folq.backends.exact:Exact",
+    "bidag": "folq.backends.bidag:BiDAG",
+    "cyle": "folq.backends.cyle:CylE",
+}
+
+
+def registered() -> dict[str, str]:
+    """Each backend's `module:class`. A plug-in cannot replace a built-in one."""
+    from importlib.metadata import entry_points
+
+    plug_ins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+    return _BUILT_IN | {name: target for name, target in plug_ins.items() if name not in _BUILT_IN}
+
+
+def backend_class(name: str) -> Any:
+    targets = _BUILT_IN if name in _BUILT_IN else registered()
+    check_choice("backend", name, targets, ModelError)
+    try:
+        return resolve_name(targets[name])
+    except (ImportError, AttributeError) as error:
+        raise ModelError(f"cannot import the backend {name!r}: {error}", hint="Reinstall its package.") from error

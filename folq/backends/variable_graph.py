@@ -1,0 +1,46 @@
+"""A computed plan seen as a graph of anchors and variables, for models that pass messages over it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from attrs import Factory, define
+from torch import Tensor
+
+from folq.backends.interpreter import Value, join
+from folq.compiler.plan import Intersect
+from folq.graph.sets import Ids
+
+
+@define(eq=False)
+class Vertex:
+    """One anchor or variable, for all queries of a batch. An intersection is a vertex with several edges."""
+
+    states: Tensor
+    senders: list[tuple["Vertex", Ids]] = Factory(list)
+    """Each neighbour, with the directed relations that lead from it to here."""
+
+    @classmethod
+    def of(cls, value: Value) -> "Vertex":
+        vertex = cls(value.states)
+        for edge in value.operands if isinstance(value.node, Intersect) else [value]:
+            if edge.operands and edge.ids is not None:
+                source = cls.of(edge.operands[0])
+                vertex.senders.append((source, edge.ids))
+                source.senders.append((vertex, edge.ids ^ 1))
+        return vertex
+
+    @staticmethod
+    def incoming(group: Sequence["Vertex"]) -> tuple[Tensor, Tensor]:
+        """For vertices of equal degree: the relations [n, degree] and the senders' states [n, degree, ...]."""
+        by_position = list(zip(*(vertex.senders for vertex in group), strict=True))
+        relations = np.stack([np.concatenate([ids for _, ids in edges]) for edges in by_position], axis=1)
+        states = torch.stack([join([sender.states for sender, _ in edges]) for edges in by_position], dim=1)
+        return torch.as_tensor(relations, device=states.device), states
+
+
+def vertices_near(targets: Sequence[Vertex], hops: int) -> list[Vertex]:
+    reached = dict.fromkeys(targets)
+    for _ in range(hops):
+        reached.update({sender: None for vertex in reached for sender, _ in vertex.senders})
+    return list(reached)

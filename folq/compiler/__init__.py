@@ -1,0 +1,1 @@
+"""Formula to normal form to plans."""

@@ -1,0 +1,170 @@
+"""Plans: operators that each denote a set of entities.
+
+Constants are numbered slots. Names and spans take no part in equality, so two queries that differ only
+in their constants have equal plans and can run as one batch.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from attrs import field, frozen
+
+from folq.errors import Span
+from folq.language.syntax import Variable
+
+Input = int | Variable
+"""What a plan reads from outside: a slot, or a variable that has been fixed."""
+
+
+@frozen
+class _Operator:
+    span: Span | None = field(default=None, eq=False, repr=False, kw_only=True)
+
+    @property
+    def operands(self) -> tuple["Node", ...]:
+        return ()
+
+    @cached_property
+    def inputs(self) -> frozenset[Input]:
+        below: frozenset[Input] = frozenset().union(*(operand.inputs for operand in self.operands))
+        match self:
+            case Anchor(slot) | Project(_, slot):
+                return below | {slot}
+            case Ref(variable):
+                return frozenset([variable])
+            case Each(variable):
+                return below - {variable}
+            case _:
+                return below
+
+    @cached_property
+    def is_tree(self) -> bool:
+        """Whether one pass from the leaves computes it, with no variable to fix on the way."""
+        return not isinstance(self, Each) and all(operand.is_tree for operand in self.operands)
+
+
+@frozen(cache_hash=True)
+class Anchor(_Operator):
+    """The one entity in `slot`."""
+
+    slot: int
+    label: str = field(default="", eq=False)
+
+
+@frozen(cache_hash=True)
+class Ref(_Operator):
+    """The one entity that `variable` is fixed to."""
+
+    variable: Variable
+
+
+@frozen(cache_hash=True)
+class Everything(_Operator):
+    """All entities."""
+
+
+@frozen(cache_hash=True)
+class Project(_Operator):
+    """What the relation in `slot` leads to from `source`; from tail to head if `inverse`."""
+
+    source: "Node"
+    slot: int
+    inverse: bool = False
+    label: str = field(default="", eq=False)
+
+    @property
+    def operands(self) -> tuple["Node", ...]:
+        return (self.source,)
+
+
+@frozen(cache_hash=True)
+class _Unary(_Operator):
+    operand: "Node"
+
+    @property
+    def operands(self) -> tuple["Node", ...]:
+        return (self.operand,)
+
+
+class Complement(_Unary):
+    """The entities not in `operand`."""
+
+
+class Same(_Unary):
+    """`operand`, reached through an equality. An operator of its own so that a backend can refuse it."""
+
+
+class Whether(_Unary):
+    """All entities if `operand` has any, else none: a condition."""
+
+
+@frozen(cache_hash=True)
+class Intersect(_Operator):
+    """The entities in all `parts`."""
+
+    parts: tuple["Node", ...]
+
+    @property
+    def operands(self) -> tuple["Node", ...]:
+        return self.parts
+
+
+@frozen(cache_hash=True)
+class Each(_Operator):
+    """The `candidates` for which the condition `body` holds once `variable` is fixed to them.
+
+    Candidates only narrow the search: every atom in them is also checked by the body or a later step.
+    """
+
+    variable: Variable
+    candidates: "Node"
+    body: "Node"
+
+    @property
+    def operands(self) -> tuple["Node", ...]:
+        return (self.candidates, self.body)
+
+
+Node = Anchor | Ref | Everything | Project | Complement | Same | Whether | Intersect | Each
+
+
+@frozen
+class Step:
+    """Fix one answer variable to each of `values`. A yes/no plan has one step, with no variable."""
+
+    variable: Variable | None
+    values: Node
+
+
+Plan = tuple[Step, ...]
+"""One conjunct. Later steps refer to the variables of earlier ones."""
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node, then everything below it, left to right."""
+    yield node
+    for operand in node.operands:
+        yield from walk(operand)
+
+
+def show_node(node: Node) -> str:
+    arguments = [show_node(operand) for operand in node.operands]
+    match node:
+        case Anchor():
+            return node.label
+        case Ref(variable):
+            return variable.name
+        case Everything():
+            return "everything"
+        case Project():
+            arguments.append(f"~{node.label}" if node.inverse else node.label)
+        case Each(variable):
+            arguments.insert(0, variable.name)
+    return f"{type(node).__name__.lower()}({', '.join(arguments)})"
+
+
+def show_plan(plan: Plan) -> str:
+    return "; ".join(
+        f"{step.variable.name} in {show_node(step.values)}" if step.variable else show_node(step.values)
+        for step in plan
+    )

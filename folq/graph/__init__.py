@@ -1,0 +1,1 @@
+"""Graphs: their names, their facts, and the files they come from."""

@@ -1,0 +1,60 @@
+"""The index that traversal and sampling run on.
+
+Relation k has two directed ids: 2k from head to tail, and 2k + 1 back. XOR 1 reverses either.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from folq.graph.sets import Ids, Mask, Sets, distinct, find
+
+
+class Edges:
+    """Facts in both directions, in groups that share a source and a directed relation. Never changes."""
+
+    def __init__(self, facts: Ids, entity_count: int, relation_count: int) -> None:
+        """`facts` is [n, 3]: head, undirected relation, tail. Repeats count once."""
+        self.entity_count, self.direction_count = entity_count, 2 * relation_count
+        heads, relations, tails = facts.T
+        forward, backward = self._key(heads, 2 * relations), self._key(tails, 2 * relations + 1)
+        self._keys, groups = np.unique(np.concatenate([forward, backward]), return_inverse=True)
+        self._edge_keys = distinct(groups << 32 | np.concatenate([tails, heads]))
+        counts = np.bincount(self._edge_keys >> 32, minlength=len(self._keys))
+        self.groups = Sets.packed(self._edge_keys & 0xFFFFFFFF, counts)
+        self.group_sources, self.group_relations = np.divmod(self._keys, self.direction_count)
+
+    def _key(self, sources: Ids, relations: Ids | int) -> Ids:
+        return sources * self.direction_count + relations
+
+    def group(self, sources: Ids, relations: Ids | int) -> tuple[Ids, Mask]:
+        """The number of each (source, relation)'s group, and whether it has one."""
+        return find(self._keys, self._key(sources, relations))
+
+    def follow(self, sources: Ids, relations: Ids | int) -> Sets:
+        """The targets of each source."""
+        groups, found = self.group(sources, relations)
+        return Sets(self.groups.values, self.groups.starts[groups], self.groups.counts[groups] * found)
+
+    def has(self, sources: Ids, relations: Ids | int, targets: Ids) -> Mask:
+        groups, found = self.group(sources, relations)
+        return found & find(self._edge_keys, groups << 32 | targets)[1]
+
+    @cached_property
+    def ranges(self) -> Sets:
+        """For each directed relation, all entities that it leads to."""
+        return Sets.from_pairs(self.group_relations ^ 1, self.group_sources, self.direction_count)
+
+    @cached_property
+    def fan_out(self) -> NDArray[np.float64]:
+        """For each directed relation, the size of a typical edge's group. Traversals meet hubs that often."""
+        sizes = self.groups.counts.astype(np.float64)
+        edges = np.bincount(self.group_relations, sizes, self.direction_count)
+        return np.bincount(self.group_relations, sizes**2, self.direction_count) / np.maximum(edges, 1)
+
+    @cached_property
+    def groups_of_entity(self) -> Sets:
+        """For each entity, the numbers of the groups that it is the source of. They are consecutive."""
+        counts = np.bincount(self.group_sources, minlength=self.entity_count)
+        return Sets.packed(np.arange(len(self._keys)), counts)

@@ -1,0 +1,108 @@
+"""Many sets of ids in flat arrays, so that whole batches are handled without a Python loop."""
+
+from collections.abc import Collection, Sequence
+from itertools import chain
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import NDArray
+
+Ids = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def distinct(keys: Ids) -> Ids:
+    """The sorted distinct keys. Several times faster than `np.unique`, which hashes and then sorts."""
+    keys = np.sort(keys)
+    first = np.ones(len(keys), bool)
+    first[1:] = keys[1:] != keys[:-1]
+    return keys[first]
+
+
+def distinct_rows(columns: Sequence[Ids]) -> tuple[Ids, Ids]:
+    """The position of the first row of each kind, in sorted order, and each row's number among the kinds."""
+    keys = columns[0]
+    for column in columns[1:]:
+        radix = int(column.max(initial=0)) + 1
+        if int(keys.max(initial=0)) * radix >= 2**62:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * radix + column
+    kinds, numbers = np.unique(keys, return_inverse=True)
+    positions = np.full(len(kinds), len(keys))
+    np.minimum.at(positions, numbers, np.arange(len(keys)))
+    return positions, numbers
+
+
+@frozen(eq=False)
+class Sets:
+    """Row i is the sorted set `values[starts[i] : starts[i] + counts[i]]`. Rows may share storage."""
+
+    values: Ids
+    starts: Ids
+    counts: Ids
+
+    @classmethod
+    def packed(cls, values: Ids, counts: Ids) -> "Sets":
+        """Rows that lie one after another in `values`."""
+        return cls(values, counts.cumsum() - counts, counts)
+
+    @classmethod
+    def repeated(cls, values: Ids, size: int) -> "Sets":
+        return cls(values, np.zeros(size, np.int64), np.full(size, len(values)))
+
+    @classmethod
+    def from_pairs(cls, rows: Ids, values: Ids, size: int) -> "Sets":
+        """Collect (row, value) pairs given in any order, with repeats."""
+        if size == 1:
+            return cls.repeated(distinct(values), 1)
+        keys = distinct(rows << 32 | values)
+        return cls.packed(keys & 0xFFFFFFFF, np.bincount(keys >> 32, minlength=size))
+
+    @classmethod
+    def from_lists(cls, rows: Sequence[Collection[int]]) -> "Sets":
+        counts = np.fromiter(map(len, rows), np.int64, len(rows))
+        return cls.packed(np.fromiter(chain.from_iterable(map(sorted, rows)), np.int64, counts.sum()), counts)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Sets"]) -> "Sets":
+        values = np.concatenate([part.pairs()[1] for part in parts])
+        return cls.packed(values, np.concatenate([part.counts for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def row(self, index: int) -> Ids:
+        return self.values[self.starts[index] : self.starts[index] + self.counts[index]]
+
+    def take(self, rows: Ids | Mask | slice) -> "Sets":
+        return Sets(self.values, self.starts[rows], self.counts[rows])
+
+    def pairs(self) -> tuple[Ids, Ids]:
+        """Every (row, value), in order."""
+        if len(self) == 1:
+            return np.zeros(self.counts[0], np.int64), self.row(0)
+        rows = np.arange(len(self)).repeat(self.counts)
+        shifts = (self.starts - self.counts.cumsum() + self.counts).repeat(self.counts)
+        return rows, self.values[np.arange(len(rows)) + shifts]
+
+    def choose(self, rng: np.random.Generator, draws: int = 1) -> Ids:
+        """[rows, draws] uniform members, with replacement. No row may be empty."""
+        return self.values[self.starts[:, None] + rng.integers(self.counts[:, None], size=(len(self), draws))]
+
+    def has(self, rows: Ids, values: Ids) -> Mask:
+        """Whether each value is in the set of its row."""
+        own_rows, own_values = self.pairs()
+        return find(own_rows << 32 | own_values, rows << 32 | values)[1]
+
+    def without(self, other: "Sets") -> "Sets":
+        rows, values = self.pairs()
+        kept = ~other.has(rows, values)
+        return Sets.packed(values[kept], np.bincount(rows[kept], minlength=len(self)))
+
+
+def find(ordered: Ids, keys: Ids) -> tuple[Ids, Mask]:
+    """Where each key is in a sorted array, and whether it is there."""
+    if not len(ordered):
+        return np.zeros(len(keys), np.int64), np.zeros(len(keys), bool)
+    positions = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)
+    return positions, ordered[positions] == keys

@@ -1,0 +1,1 @@
+"""Query text to formula, and back."""

@@ -1,0 +1,66 @@
+"""Formulas as text that parses back to the same formula."""
+
+import json
+
+import regex
+
+from folq.language.syntax import (
+    And,
+    Atom,
+    Constant,
+    Equal,
+    Exists,
+    Forall,
+    Formula,
+    Implies,
+    Not,
+    Or,
+    Parameter,
+    Term,
+)
+
+_BARE = regex.compile(r"(?!(?:not|and|or|exists|forall|NOT|AND|OR|EXISTS|FORALL)\b)\w+")
+_LOOSEST, _OR, _AND, _NOT = range(4)
+
+
+def quote(name: str, always: bool = False) -> str:
+    """A name as a query must spell it."""
+    return name if not always and _BARE.fullmatch(name) else json.dumps(name, ensure_ascii=False)
+
+
+def show_term(term: Term) -> str:
+    match term:
+        case Constant():
+            return quote(term.name, always=term.quoted)
+        case Parameter():
+            return f"${term.name}"
+        case _:
+            return term.name
+
+
+def show(formula: Formula, context: int = _LOOSEST, last: bool = True) -> str:
+    """`context` is how tightly the surroundings bind; `last` says that nothing follows on the right."""
+    match formula:
+        case Atom(relation, head, tail):
+            return f"{show_term(relation)}({show_term(head)}, {show_term(tail)})"
+        case Equal(head, tail):
+            return f"{show_term(head)} = {show_term(tail)}"
+        case Not(Equal(head, tail)):
+            return f"{show_term(head)} != {show_term(tail)}"
+        case Not(body):
+            return f"not {show(body, _NOT, last)}"
+        case Exists(variables, body) | Forall(variables, body) if last:
+            word = "exists" if isinstance(formula, Exists) else "forall"
+            return f"{word} {', '.join(map(show_term, variables))}: {show(body)}"
+        case Implies(premise, conclusion) if context == _LOOSEST:
+            return f"{show(premise, _OR, last=False)} -> {show(conclusion, _LOOSEST, last)}"
+        case Or(parts) if context <= _OR:
+            return _join(" or ", parts, _AND, last)
+        case And(parts) if context <= _AND:
+            return _join(" and ", parts, _NOT, last) or "true"
+        case _:
+            return f"({show(formula)})"
+
+
+def _join(word: str, parts: tuple[Formula, ...], context: int, last: bool) -> str:
+    return word.join(show(part, context, last and i == len(parts)) for i, part in enumerate(parts, 1))

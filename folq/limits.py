@@ -1,0 +1,37 @@
+"""Bounds on a query's size and cost. Each can be raised through its environment variable."""
+
+import os
+
+from attrs import frozen
+
+from folq.errors import FolqError, QueryTooLarge, Span
+
+
+@frozen
+class Limit:
+    variable: str
+    default: int
+    counts: str
+
+    @property
+    def value(self) -> int:
+        setting = os.environ.get(self.variable)
+        if setting is not None and not setting.isdecimal():
+            raise FolqError(f"{self.variable} must be a whole number, not {setting!r}")
+        return self.default if setting is None else int(setting)
+
+    def check(self, amount: int, span: Span | None = None) -> None:
+        if amount > self.value:
+            raise QueryTooLarge(
+                f"the query needs more than {self.value:,} {self.counts}",
+                span,
+                f"Narrow or split the query, or raise the limit with the environment variable {self.variable}.",
+            )
+
+
+LENGTH = Limit("FOLQ_MAX_LENGTH", 1_000_000, "characters")
+NESTING = Limit("FOLQ_MAX_NESTING", 64, "levels of nesting and variables in scope")
+CONJUNCTS = Limit("FOLQ_MAX_CONJUNCTS", 4096, "conjuncts in its normal form")
+ATOMS = Limit("FOLQ_MAX_ATOMS", 100_000, "atoms in its normal form")
+ROWS = Limit("FOLQ_MAX_ROWS", 20_000_000, "rows in one intermediate result")
+WORK = Limit("FOLQ_MAX_WORK", 200_000_000, "rows examined")

@@ -1,0 +1,1 @@
+"""Drawing queries, fitting models to them, and measuring the result."""

@@ -1,0 +1,54 @@
+"""The benchmark's protocol: rank each hard answer among the non-answers, then average by query and shape."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from folq.backends.capability import obstacle
+from folq.backends.model import Model
+from folq.compiler.shapes import SHAPES, template
+from folq.graph.betae import read_queries
+from folq.graph.edges import Edges
+from folq.graph.graph import SPLITS, Graph
+from folq.training.metrics import Metrics
+from folq.training.ranking import filtered_ranks
+from folq.training.sampler import Queries, sample
+
+SAMPLED_PER_SHAPE = 1000
+
+
+def supported_shapes(operators: frozenset[type], union: str = "dnf") -> list[str]:
+    return [shape for shape in SHAPES if obstacle(template(shape, union), operators) is None]
+
+
+def held_out_queries(
+    graph: Graph, split: str, shapes: Iterable[str], most: int | None = None
+) -> tuple[list[Queries], bool]:
+    """The split's queries, at most `most` a shape, and whether they are published ones. Always the same."""
+    published = read_queries(graph, split)
+    earlier = SPLITS[: SPLITS.index(split)]
+    found = []
+    for shape in shapes:
+        rng = np.random.default_rng(list(SHAPES).index(shape))
+        if published is None:
+            count = most or (2 * len(graph.facts(split)) if shape == "1p" else SAMPLED_PER_SHAPE)
+            found.append(sample(shape, count, rng, graph.edges(*earlier, split), graph.edges(*earlier)))
+        elif shape in published:
+            ids, (easy, hard) = published[shape]
+            found.append(Queries(shape, ids, hard, easy).take(rng.permutation(len(ids))[:most]))
+    return [queries for queries in found if len(queries)], published is not None
+
+
+def measure(model: Model, graph: Graph, stored: Edges, sets: Sequence[Queries], union: str = "dnf") -> dict[str, Metrics]:
+    return {queries.shape: _measure_shape(model, graph, stored, queries, union) for queries in sets}
+
+
+def _measure_shape(model: Model, graph: Graph, stored: Edges, queries: Queries, union: str) -> Metrics:
+    sums, done = np.zeros(4), 0
+    for scores in model.score([queries.batch(union)], graph, stored):
+        part = queries.take(slice(done, done := done + len(scores)))
+        ranks = filtered_ranks(scores, part.answers, part.easy)
+        shares = (1 / part.answers.counts).repeat(part.answers.counts)
+        sums += [(shares * gain).sum() for gain in (1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10)]
+    mrr, hits1, hits3, hits10 = (sums / len(queries)).tolist()
+    return Metrics(mrr, hits1, hits3, hits10, len(queries))

@@ -1,0 +1,55 @@
+"""An endless supply of training batches."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from folq.graph.betae import read_queries
+from folq.graph.graph import Graph
+from folq.graph.sets import Ids
+from folq.training.sampler import Queries, one_hop, sample
+
+_POOL_SIZE = 16_384
+_PASSES = 3  # Over a sampled pool, each with new positives and negatives. Drawing costs this much less.
+
+
+class Feed:
+    """Shuffled pools of queries: the published ones where the graph's folder has them, else drawn as needed."""
+
+    def __init__(self, graph: Graph, shares: Mapping[str, float], rng: np.random.Generator) -> None:
+        self.edges, self.rng = graph.edges("train"), rng
+        published = read_queries(graph, "train") or {}
+        self.is_published = bool(published)
+        self._pools = {shape: Queries.of(shape, ids, *answers) for shape, (ids, answers) in published.items()}
+        self._pools.setdefault("1p", one_hop(self.edges))
+        self._fixed = set(self._pools)
+        self._order: dict[str, Ids] = {shape: np.empty(0, np.int64) for shape in shares}
+        # A shape that the graph is too sparse for is left out.
+        self.shares = {shape: share for shape, share in shares.items() if self._refill(shape, _POOL_SIZE // 8)}
+
+    def draw(self, size: int, shapes: tuple[str, ...] = ()) -> list[Queries]:
+        """`size` queries, mixed by their shares. Only of `shapes`, if any of those exists."""
+        chosen = [shape for shape in self.shares if shape in shapes] or list(self.shares)
+        shares = np.array([self.shares[shape] for shape in chosen])
+        counts = self.rng.multinomial(size, shares / shares.sum())
+        return [self._take(shape, count) for shape, count in zip(chosen, counts, strict=True) if count]
+
+    def _take(self, shape: str, count: int) -> Queries:
+        if len(self._order[shape]) < count:
+            self._refill(shape, _POOL_SIZE)
+        # A pool smaller than the batch is repeated.
+        rows, self._order[shape] = np.resize(self._order[shape][:count], count), self._order[shape][count:]
+        return self._pools[shape].take(rows)
+
+    def _refill(self, shape: str, size: int) -> bool:
+        if shape not in self._fixed:
+            fresh = sample(shape, size, self.rng, self.edges)
+            if len(fresh):
+                self._pools[shape] = fresh
+            elif shape not in self._pools:
+                return False
+            if len(fresh) < size and fresh.answers.counts.sum() < 100 * size:
+                self._fixed.add(shape)  # These are about all that the graph has.
+        passes = 1 if shape in self._fixed else _PASSES
+        self._order[shape] = np.concatenate([self.rng.permutation(len(self._pools[shape])) for _ in range(passes)])
+        return True

@@ -1,0 +1,57 @@
+"""What to train and how: the papers' settings, and a default sized to the graph and the budget."""
+
+from typing import Any
+
+from attrs import frozen
+
+from folq.compiler.shapes import NEGATION_SHAPES
+from folq.errors import ModelError
+from folq.graph.graph import Graph
+
+_PAPER_SHARES = dict.fromkeys(("1p", "2p", "3p", "2i", "3i"), 1.0) | dict.fromkeys(NEGATION_SHAPES, 0.1)
+
+
+@frozen(kw_only=True)
+class Recipe:
+    sizes: dict[str, Any]
+    """The arguments of the backend's constructor."""
+    shares: dict[str, float]
+    """How often each shape is drawn, of those that the backend can represent."""
+    batch_size: int
+    negatives: int
+    learning_rate: float
+    warmup: float | None
+    """The share of the run over which the rate rises, before it falls linearly to 0. None is `in_stages`."""
+    paper: bool = False
+    """The margin loss on unfiltered negatives drawn for each query, dense Adam, and the last model kept.
+
+    Otherwise: a softmax over filtered negatives that the batch shares, and the best model kept.
+    """
+    steps: int | None = None
+    positives: int = 1
+    table_rate: float = 1.0
+    """How many times faster the entity and relation tables learn than the networks."""
+    x: dict = {}
+
+    @property
+    def in_stages(self) -> bool:
+        """BetaE's schedule: two updates in three are on paths, and the rate falls fivefold at 50% and 75%."""
+        return self.warmup is None
+
+
+# By benchmark. BiDAG: layers, batch, γ, peak rate. CylE: γ, rate, steps of three updates each.
+_BIDAG = {"FB15k": (3, 2048, 30, 3e-4), "FB15k-237": (3, 2048, 30, 2e-4), "NELL995": (2, 512, 24, 2e-4)}
+_CYLE = {"FB15k": (30, 5e-5, 450_000), "FB15k-237": (20, 5e-5, 350_000), "NELL995": (20, 1e-4, 350_000)}
+
+
+def paper_recipe(model: str, benchmark: str) -> Recipe:
+    common: dict[str, Any] = {"shares": _PAPER_SHARES, "negatives": 128, "paper": True}
+    if model == "bidag":
+        layers, batch_size, gamma, rate = _BIDAG[benchmark]
+        sizes = {"dim": 400, "gamma": gamma, "layers": layers, "heads": 6}
+        return Recipe(sizes=sizes, batch_size=batch_size, learning_rate=rate, warmup=0.2, steps=500_000, **common)
+    if model == "cyle":
+        gamma, rate, steps = _CYLE[benchmark]
+        sizes = {"dim": 800, "gamma": gamma, "hidden": 1600}
+        return Recipe(sizes=sizes, batch_size=512, learning_rate=rate, warmup=None, steps=3 * steps, **common)
+    raise ModelError(f"there is no paper preset for {model!r}", hint="Leave the preset out.")
