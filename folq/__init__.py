@@ -1,0 +1,45 @@
+"""First-order-logic queries over incomplete knowledge graphs."""
+
+from folq.api.answers import Answer, Answers
+from folq.api.models import evaluate, load_model, train
+from folq.api.queries import Query, answer_all, query
+from folq.api.sampling import sample
+from folq.backends.model import Model
+from folq.errors import (
+    DataError,
+    FolqError,
+    ModelError,
+    QuerySyntaxError,
+    QueryTooLarge,
+    UnknownName,
+    UnsupportedQuery,
+)
+from folq.graph.graph import Graph
+from folq.graph.loading import load
+from folq.training.metrics import Evaluation, Metrics
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Answer",
+    "Answers",
+    "DataError",
+    "Evaluation",
+    "FolqError",
+    "Graph",
+    "Metrics",
+    "Model",
+    "ModelError",
+    "Query",
+    "QuerySyntaxError",
+    "QueryTooLarge",
+    "UnknownName",
+    "UnsupportedQuery",
+    "answer_all",
+    "evaluate",
+    "load",
+    "load_model",
+    "query",
+    "sample",
+    "train",
+]

@@ -1,6 +1,8 @@
 """Bounds on a query's size and cost. Each can be raised through its environment variable."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from attrs import frozen
 
@@ -27,6 +29,16 @@ class Limit:
                 span,
                 f"Narrow or split the query, or raise the limit with the environment variable {self.variable}.",
             )
+
+
+@contextmanager
+def bounded_recursion() -> Iterator[None]:
+    """Chains of variables across scopes can make a plan deeper than any one scope is."""
+    try:
+        yield
+    except RecursionError:
+        hint = "Split the query, or raise the limit with sys.setrecursionlimit."
+        raise QueryTooLarge("the query is nested too deeply", hint=hint) from None
 
 
 LENGTH = Limit("FOLQ_MAX_LENGTH", 1_000_000, "characters")

@@ -15,8 +15,12 @@ def read_parity(name):
 
 def parity_model(name):
     data = read_parity(name)
-    config, p = data["config"], {key: torch.tensor(value) for key, value in data["parameters"].items()}
-    sizes = config["entities"], config["relation_ids"], config["d"], config["gamma"]
+    model = {"bidag": BiDAG, "cyle": CylE}[name](*data["config"].values())
+    model.load_state_dict(our_names(name, {key: torch.tensor(value) for key, value in data["parameters"].items()}))
+    return model.eval()
+
+
+def our_names(name, p):
     state = {}
 
     def affine(ours, *theirs):
@@ -28,16 +32,14 @@ def parity_model(name):
         affine(f"{ours}.from_state", *(f"{theirs}.U{i}" for i in (1, 2, 3)))
 
     if name == "bidag":
-        model = BiDAG(*sizes, config["layers"], config["heads"])
         state.update({"entities.weight": p["E"], "relations.weight": p["R"]})
         affine("attention", "A")
         gate("gate", "G")
-        for i in range(config["layers"]):
+        for i in range(sum(key.endswith("Q.bias") for key in p)):
             gate(f"layers.{i}.gate", f"layer{i + 1}.G")
             for ours, theirs in {"query": "Q", "key": "K", "value": "V", "output": "O"}.items():
                 affine(f"layers.{i}.{ours}", f"layer{i + 1}.{theirs}")
     else:
-        model = CylE(*sizes, config["hidden"])
         state["entities.weight"] = torch.cat([p["Ea"], p["Et"]], dim=1)
         state["relations.weight"] = torch.cat([p["Ra"], p["Rb"], p["Rt"]], dim=1)
         state["scale"] = p["mu"]
@@ -45,5 +47,4 @@ def parity_model(name):
             affine(f"projection.{2 * i}", f"P.{i + 1}")
         for i in range(2):
             affine(f"attention.{2 * i}", f"I.{i + 1}")
-    model.load_state_dict(state)
-    return model.eval()
+    return state

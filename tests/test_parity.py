@@ -2,10 +2,17 @@
 
 import numpy as np
 import pytest
-from parity_models import parity_model, read_parity
+import torch
+from parity_models import our_names, parity_model, read_parity
 
+from benchmarks.plain import PLAIN, fill, margin_loss
 from folq.backends.protocol import Batch, roots_of
 from folq.compiler.shapes import template
+from folq.graph.betae import STRUCTURES
+from folq.graph.sets import Sets
+from folq.training.losses import batch_loss
+from folq.training.recipes import paper_recipe
+from folq.training.sampler import Queries
 
 
 def flatten(nested):
@@ -25,3 +32,54 @@ def test_scores_match_singly_and_in_one_mixed_batch(name):
     batches = [as_batch(case) for case in cases]
     np.testing.assert_allclose(np.concatenate([model.score([batch]) for batch in batches]), expected, atol=1e-4, rtol=0)
     np.testing.assert_allclose(model.score(batches), expected, atol=1e-4, rtol=0)
+
+
+def plain_model(name):
+    data = read_parity(name)
+    entities, relations, *sizes = data["config"].values()
+    model = PLAIN[name](entities, relations, *sizes)
+    model.load_state_dict({key: torch.tensor(value) for key, value in data["parameters"].items()})
+    return model
+
+
+@pytest.mark.parametrize("name", ["bidag", "cyle"])
+def test_the_benchmarks_baseline_matches_too(name):
+    model = plain_model(name)
+    for case in read_parity(name)["cases"]:
+        if "u" not in case["shape"]:
+            query = fill(STRUCTURES[case["shape"]], iter(torch.as_tensor(as_batch(case).ids).T))
+            np.testing.assert_allclose(model(query, torch.arange(9)[None]).detach()[0], case["scores"], atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["bidag", "cyle"])
+def test_the_paper_loss_and_its_gradients_match_the_plain_transcription(name, world):
+    ours, plain, recipe = parity_model(name).train(), plain_model(name), paper_recipe(name, world)
+    cases = [case for case in read_parity(name)["cases"] if "u" not in case["shape"]]
+    answers = [[i % 9] if i % 2 else [0, 4, 5] for i in range(len(cases))]
+    batch = [Queries.of(c["shape"], as_batch(c).ids, Sets.from_lists([a])) for c, a in zip(cases, answers, strict=True)]
+    loss = batch_loss(ours, batch, recipe, np.random.default_rng(0))
+
+    rng = np.random.default_rng(0)
+    positives = np.concatenate([part.answers.choose(rng) for part in batch])
+    candidates = torch.as_tensor(np.hstack([positives, rng.integers(9, size=(len(batch), 128))]))
+    queries = [fill(STRUCTURES[part.shape], iter(torch.as_tensor(part.ids).T)) for part in batch]
+    scores = torch.cat([plain(query, row[None]) for query, row in zip(queries, candidates, strict=True)])
+    expected = margin_loss(scores, torch.tensor(list(map(len, answers))))
+    torch.testing.assert_close(loss, expected)
+
+    loss.backward()
+    expected.backward()
+    theirs = our_names(name, {key: value.grad for key, value in plain.named_parameters()})
+    torch.testing.assert_close(
+        {key: value.grad for key, value in ours.named_parameters()}, theirs, atol=1e-5, rtol=1e-4
+    )
+
+
+def test_the_training_shapes_share_operator_calls(monkeypatch):
+    model, calls = parity_model("cyle"), []
+    for name in ("anchor", "project", "intersect", "complement"):
+        operator = getattr(model, name)
+        monkeypatch.setattr(model, name, lambda *inputs, operator=operator: calls.append(operator) or operator(*inputs))
+    shapes = ["1p", "2p", "3p", "2i", "3i", "2in", "3in", "inp", "pin", "pni"]
+    model.embed([as_batch(case) for case in read_parity("cyle")["cases"] if case["shape"] in shapes])
+    assert len(calls) <= 12

@@ -95,11 +95,26 @@ class BiDAG(Embedding):
     operators = frozenset({Anchor, Project, Intersect})
     distance = Distance(l1_term, l1_slopes, query_channels=1, entity_channels=1)
 
-    def __init__(self, entity_count: int, direction_count: int, dim: int, gamma: float, layers: int, heads: int) -> None:
+    def __init__(
+        self, entity_count: int, direction_count: int, dim: int, gamma: float, layers: int, heads: int
+    ) -> None:
         super().__init__(entity_count, 1, dim, gamma)
         self.relations = self.table(direction_count, dim)
         self.gate, self.attention = Gate(dim), nn.Linear(dim, dim)
         self.layers = nn.ModuleList(Calibration(dim, heads) for _ in range(layers))
+
+    @torch.no_grad()
+    def take_head_start(self) -> None:
+        """Begin near TransE: a projection passes its point on, and calibration changes little."""
+        dim = self.attention.in_features
+        self.gate.from_input.weight[2 * dim :] = 2 * torch.eye(dim)  # The update gate halves it.
+        for part in self.modules():
+            if isinstance(part, Gate):
+                part.from_input.bias.zero_()
+                part.from_state.bias.zero_()
+            elif isinstance(part, Calibration):
+                part.output.weight *= 0.1
+                part.gate.from_input.weight[2 * dim :] *= 0.1
 
     def anchor(self, entities: Tensor) -> Tensor:
         points: Tensor = self.entities(entities)

@@ -57,6 +57,23 @@ class CylE(Embedding):
         self.attention = mlp(3 * dim, 2 * dim, dim, activation=nn.SiLU)
         self.scale = nn.Parameter(torch.tensor([self.rho / 2]))  # μ, which only the code has.
 
+    @torch.no_grad()
+    def take_head_start(self) -> None:
+        """Begin with a projection that passes axis and height on, as SiLU(x) - SiLU(-x) = x. Needs hidden ≥ 4d."""
+        dim, layers = self.relations.embedding_dim // 3, [p for p in self.projection if isinstance(p, nn.Linear)]
+        for layer in layers:
+            layer.weight *= 0.3
+            layer.bias.zero_()
+        axis, _, height = torch.eye(3 * dim).chunk(3)
+        split = torch.cat([axis, height, -axis, -height])
+        layers[0].weight[: 4 * dim] += split
+        layers[1].weight[: 4 * dim, : 4 * dim] += split @ split.T
+        layers[2].weight[:, : 4 * dim] += split.T / pi
+        layers[2].bias[dim : 2 * dim] = -1  # Narrow apertures.
+        self.entities.weight *= 0.5
+        self.relations.weight *= 0.3
+        self.scale.fill_(1.3 * self.rho)
+
     def squash(self, rows: Tensor, channels: int) -> Tensor:
         """Table rows to [n, channels, d] in (-π, π). Heights come last and alone are not divided by ρ."""
         stretch = rows.new_tensor([1 / self.rho] * (channels - 1) + [1.0])

@@ -1,6 +1,7 @@
 """What all query-embedding backends share. A subclass supplies operators and a distance."""
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, ClassVar, Self, TypeVar
 
 import torch
@@ -32,6 +33,9 @@ class Embedding(nn.Module):
     def table(self, rows: int, width: int) -> nn.Embedding:
         """Starts uniform in ±ρ, where ρ = (γ + 2) / d."""
         return nn.Embedding.from_pretrained(torch.empty(rows, width).uniform_(-self.rho, self.rho), freeze=False)
+
+    def take_head_start(self) -> None:
+        """Replace the published initial values with ones that learn sooner. The default recipe calls it."""
 
     def anchor(self, entities: Tensor) -> Tensor:
         """[n] ids to [n, ...] states."""
@@ -93,7 +97,5 @@ def affine(inputs: int, outputs: int) -> nn.Linear:
 
 
 def mlp(*widths: int, activation: type[nn.Module]) -> nn.Sequential:
-    layers = [affine(widths[0], widths[1])]
-    for inputs, outputs in zip(widths[1:], widths[2:], strict=False):
-        layers += [activation(), affine(inputs, outputs)]  # type: ignore[list-item]
-    return nn.Sequential(*layers)
+    layers = [layer for shape in pairwise(widths) for layer in (affine(*shape), activation())]
+    return nn.Sequential(*layers[:-1])

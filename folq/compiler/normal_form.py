@@ -56,7 +56,7 @@ class _Scope:
 
     def __init__(self, taken: set[str], de_morgan: bool) -> None:
         self.taken, self.de_morgan = taken, de_morgan
-        self.variables: list[Variable] = []
+        self.variables: dict[Variable, int] = {}
         self.numbers: dict[Literal, int] = {}
 
     def conjuncts(self, parts: Sequence[_Signed], renaming: _Renaming) -> tuple[Conjunct, ...]:
@@ -68,7 +68,9 @@ class _Scope:
         for product in _drop_subsumed(products):
             chosen = tuple(literals[number] for number in product)
             used = frozenset().union(*map(variables_of, chosen))
-            conjuncts.append(Conjunct(tuple(v for v in self.variables if v in used), chosen))
+            conjuncts.append(
+                Conjunct(tuple(sorted(used & self.variables.keys(), key=self.variables.__getitem__)), chosen)
+            )
         limits.ATOMS.check(sum(conjunct.size for conjunct in conjuncts))
         return tuple(conjuncts)
 
@@ -108,8 +110,7 @@ class _Scope:
         spellings = (variable.name if n == 1 else f"{variable.name}_{n}" for n in count(1))
         fresh = Variable(next(name for name in spellings if name not in self.taken), variable.span)
         self.taken.add(fresh.name)
-        self.variables.append(fresh)
-        limits.NESTING.check(len(self.variables), variable.span)
+        self.variables[fresh] = len(self.variables)
         return fresh
 
     def number(self, literal: Literal) -> int:

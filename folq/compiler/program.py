@@ -4,7 +4,7 @@ from functools import cached_property
 
 from attrs import frozen
 
-from folq.compiler.conjuncts import Conjunct, as_formula, needs_absence, optimistic
+from folq.compiler.conjuncts import Conjunct, as_formula, optimistic
 from folq.compiler.lowering import Slot, lower
 from folq.compiler.normal_form import normalise
 from folq.compiler.plan import Plan, show_plan
@@ -25,6 +25,7 @@ from folq.language.syntax import (
     free_variables,
     subformulas,
 )
+from folq.limits import bounded_recursion
 
 UNIONS = ("dnf", "de-morgan")
 
@@ -39,12 +40,17 @@ class Program:
     conjuncts: tuple[Conjunct, ...]
     plans: tuple[Plan, ...]
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(variable.name.removeprefix("?") for variable in self.answers)
+
     @cached_property
     def unrefuted(self) -> tuple[Plan, ...] | None:
-        """Plans for the rows that added facts could make true. None if no fact counts against a row."""
-        if self.conjuncts and not any(map(needs_absence, self.conjuncts)):
+        """Plans for the rows that added facts could make true. None if that is every row."""
+        relaxed = [optimistic(conjunct) for conjunct in self.conjuncts]
+        if not all(conjunct.literals for conjunct in relaxed):
             return None
-        return tuple(lower(optimistic(conjunct), self.answers, self.slots) for conjunct in self.conjuncts)
+        return tuple(lower(conjunct, self.answers, self.slots) for conjunct in relaxed)
 
     def explain(self) -> str:
         stages = {
@@ -55,6 +61,7 @@ class Program:
         return "\n".join(f"{stage}\n  " + "\n  or ".join(lines) for stage, lines in stages.items())
 
 
+@bounded_recursion()
 def compile_query(text: str, union: str = "dnf") -> Program:
     check_choice("union", union, UNIONS)
     formula = parse(text)

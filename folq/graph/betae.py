@@ -57,7 +57,9 @@ def read_graph(folder: Path) -> Graph:
     for forward, backward in zip(directed[::2], directed[1::2], strict=True):
         signed = forward.startswith("+") and backward == f"-{forward[1:]}"
         if not signed and backward != f"{forward}_reverse":
-            raise DataError(f"{folder / 'id2rel.pkl'}: {backward!r} is not the inverse of {forward!r}", hint=_FETCH_AGAIN)
+            raise DataError(
+                f"{folder / 'id2rel.pkl'}: {backward!r} is not the inverse of {forward!r}", hint=_FETCH_AGAIN
+            )
         relations.append(forward[1:] if signed else forward)
     splits = {
         split: _read_facts(path, len(entities), len(directed))

@@ -55,4 +55,4 @@ class Vocabulary:
         )
         longer = self.containing(text)[:limit] if len(text) > 2 else []
         close = [name for name, score, _ in matches if score >= 80]
-        return list(dict.fromkeys([*close, *longer, *(name for name, _, _ in matches)]))[:limit]
+        return list(dict.fromkeys([*close, *longer]))[:limit] or [name for name, _, _ in matches]

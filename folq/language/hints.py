@@ -40,9 +40,9 @@ def _hint(error: UnexpectedToken) -> str:
     found, accepted = error.token.type, error.accepts or error.expected
     if "_COLON" in accepted:
         return "Separate a quantifier's variables with commas and end them with a colon: exists A, B: ..."
+    if (found == "$END" and "CLOSE" in accepted) or (found == "CLOSE" and "$END" in accepted):
+        return "The brackets do not match."
     if "_AND" in accepted:
-        if found in ("CLOSE", "$END"):
-            return "The brackets do not match."
         return "Join conditions with `and`, `or` or `->`. Keywords are all lower case or all upper case."
     if "NOT" in accepted:
         return f"A condition should start here, as in: {_EXAMPLE}"
@@ -54,6 +54,4 @@ def _hint(error: UnexpectedToken) -> str:
         if found == "OPEN":
             return "A relation cannot be a variable. Name it, or pass it as a $parameter."
         return f"A condition is r(a, b), a = b or a != b. {_QUOTE}"
-    if found in ("_COMMA", "CLOSE"):
-        return _ARITY
-    return f"{_ARITY} Close its bracket." if found == "$END" else f"{_ARITY} {_QUOTE}"
+    return _ARITY if found in ("_COMMA", "CLOSE", "$END", "VARIABLE") else f"{_ARITY} {_QUOTE}"

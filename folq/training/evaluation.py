@@ -39,7 +39,9 @@ def held_out_queries(
     return [queries for queries in found if len(queries)], published is not None
 
 
-def measure(model: Model, graph: Graph, stored: Edges, sets: Sequence[Queries], union: str = "dnf") -> dict[str, Metrics]:
+def measure(
+    model: Model, graph: Graph, stored: Edges, sets: Sequence[Queries], union: str = "dnf"
+) -> dict[str, Metrics]:
     return {queries.shape: _measure_shape(model, graph, stored, queries, union) for queries in sets}
 
 

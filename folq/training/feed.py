@@ -30,8 +30,10 @@ class Feed:
     def draw(self, size: int, shapes: tuple[str, ...] = ()) -> list[Queries]:
         """`size` queries, mixed by their shares. Only of `shapes`, if any of those exists."""
         chosen = [shape for shape in self.shares if shape in shapes] or list(self.shares)
-        shares = np.array([self.shares[shape] for shape in chosen])
-        counts = self.rng.multinomial(size, shares / shares.sum())
+        bounds = np.cumsum([0.0, *(self.shares[shape] for shape in chosen)])
+        # Only a few roundings of the shares occur, because oneDNN compiles a product anew for each new size.
+        roundings = max(2, _POOL_SIZE // 16 // size)
+        counts = np.diff((size * (bounds / bounds[-1]) + (self.rng.integers(roundings) + 0.5) / roundings).astype(int))
         return [self._take(shape, count) for shape, count in zip(chosen, counts, strict=True) if count]
 
     def _take(self, shape: str, count: int) -> Queries:

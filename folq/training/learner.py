@@ -8,6 +8,7 @@ from folq.backends.embedding import Embedding
 from folq.training.feed import Feed
 from folq.training.losses import batch_loss
 from folq.training.recipes import Recipe
+from folq.training.sampler import Queries
 
 _PATHS = ("1p", "2p", "3p")
 _SPARSE_BELOW = 0.05  # Of the entity table touched by a step. Above it, fused dense Adam is the faster.
@@ -23,33 +24,35 @@ class Learner:
         # Look-ups give sparse gradients. For dense Adam they add into one buffer, with no table-sized temporary.
         table.sparse = True
         table.weight.grad = None if self._sparse else torch.zeros_like(table.weight)
-        self._optimisers = self._new_optimisers()
+        self.optimisers = self._new_optimisers()
 
-    def step(self, progress: float) -> Tensor:
-        """Update once, `progress` of the way through the run, and return the loss."""
+    def next_batch(self) -> list[Queries]:
         shapes: tuple[str, ...] = ()
         if self.recipe.in_stages:
             shapes = tuple(shape for shape in self.feed.shares if (shape in _PATHS) != (self.steps % 3 == 1))
-        batch = self.feed.draw(self.recipe.batch_size, shapes)
-        table = self.model.entities.weight
+        self.steps += 1
+        return self.feed.draw(self.recipe.batch_size, shapes)
+
+    def step(self, progress: float) -> Tensor:
+        """Update once, `progress` of the way through the run, and return the loss."""
+        batch, table = self.next_batch(), self.model.entities.weight
         with torch.autocast(table.device.type, torch.bfloat16, enabled=self.bf16):
             loss = batch_loss(self.model, batch, self.recipe, self.rng)
         loss.backward()
         rate = self.recipe.learning_rate * self._schedule(progress)
-        for optimiser in self._optimisers:
+        for optimiser in self.optimisers:
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["factor"]
             optimiser.step()
         for parameter in self.model.parameters():
             parameter.grad = parameter.grad.zero_() if parameter is table and not self._sparse else None
-        self.steps += 1
         return loss.detach()
 
     def _schedule(self, progress: float) -> float:
         if self.recipe.warmup is not None:
             return min(progress / self.recipe.warmup, (1 - progress) / (1 - self.recipe.warmup))
         if (stage := (progress >= 0.5) + (progress >= 0.75)) != self._stage:
-            self._stage, self._optimisers = stage, self._new_optimisers()  # The released code discards Adam's state.
+            self._stage, self.optimisers = stage, self._new_optimisers()  # The released code discards Adam's state.
         return 0.2**stage
 
     def _new_optimisers(self) -> list[torch.optim.Optimizer]:
@@ -60,4 +63,4 @@ class Learner:
             tables = [table for table in tables if table is not entities]
             optimisers.append(torch.optim.SparseAdam([{"params": [entities], "factor": self.recipe.table_rate}]))
         groups = [{"params": tables, "factor": self.recipe.table_rate}, {"params": networks, "factor": 1.0}]
-        return [*optimisers, torch.optim.Adam(groups, fused=True, betas=self.recipe.x.get("betas",(0.9,0.999)))]
+        return [*optimisers, torch.optim.Adam(groups, fused=True)]

@@ -1,5 +1,6 @@
 """The loss of one batch."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from folq.graph.sets import Ids, Sets
 from folq.training.recipes import Recipe
 from folq.training.sampler import Queries
 
+_FILTERED = -1e3  # A score that counts for nothing, yet leaves the sums their precision.
+
 
 def batch_loss(model: Embedding, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator) -> Tensor:
     queries = model.embed([part.batch() for part in batch])
@@ -19,7 +22,9 @@ def batch_loss(model: Embedding, batch: Sequence[Queries], recipe: Recipe, rng: 
     return loss(model, queries, batch, recipe, rng)
 
 
-def _margin_loss(model: Embedding, queries: Tensor, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator) -> Tensor:
+def _margin_loss(
+    model: Embedding, queries: Tensor, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator
+) -> Tensor:
     """Σ w (-log σ(s(v)) - mean log σ(-s(u))) / 2 Σ w, with w = (answers + 4)^-0.5.
 
     Negatives may be answers: the filter in the released code never matches.
@@ -32,28 +37,35 @@ def _margin_loss(model: Embedding, queries: Tensor, batch: Sequence[Queries], re
     return (weights * losses).sum() / (2 * weights.sum())
 
 
-def _softmax_loss(model: Embedding, queries: Tensor, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator) -> Tensor:
-    X = recipe.x
+def _softmax_loss(
+    model: Embedding, queries: Tensor, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator
+) -> Tensor:
+    """Each positive against a uniform sample of all non-answers, plus the margin loss on the same scores.
+
+    The softmax orders entities within a query. The margin term pins the scale, which unions compare across queries.
+    """
     count, device = model.entities.num_embeddings, queries.device
     answers = Sets.concatenate([part.answers for part in batch])
-    negatives = rng.choice(count, min(count, recipe.negatives), replace=False)
-    columns = np.full(count, -1, np.int32)
-    columns[negatives] = np.arange(len(negatives))
-    rows, entities = answers.pairs()
-    true = np.stack([rows, columns[entities]])
-    true = torch.as_tensor(true[:, true[1] >= 0], device=device)
-    candidates = model.entity_channels(model.entities(torch.as_tensor(negatives, device=device)))
-    T = X.get("T", 1.0)
-    negative = T * model.similarity(model.distance(queries, candidates))
-    negative[true[0], true[1]] = -1e4
-    positive = T * _score_listed(model, queries, answers.choose(rng, recipe.positives))
-    n = positive.new_tensor(answers.counts)
-    rivals = negative.logsumexp(1, keepdim=True) + np.log(count / len(negatives)) + X.get("shift", 0.0) - X.get("npow", 0.0) * n.log()[:, None]
-    losses = softplus(rivals - positive).mean(1)
-    if X.get("margin"):
-        losses = losses + X["margin"] * (softplus(-positive).mean(1) + softplus(negative).mean(1))
-    weights = (n + 4) ** -X.get("wpow", 0.5)
+    sampled = rng.choice(count, min(count, recipe.negatives), replace=False)
+    candidates = model.entity_channels(model.entities(torch.as_tensor(sampled, device=device)))
+    negative = model.similarity(model.distance(queries, candidates))
+    rows, columns = torch.as_tensor(_answers_among(sampled, answers, count), device=device)
+    negative[rows, columns] = _FILTERED
+    positive = _score_listed(model, queries, answers.choose(rng, recipe.positives))
+    # This is logsumexp, whose own kernel is several times slower on scores far below the best.
+    rivals = negative[:, :1] - negative.log_softmax(1)[:, :1] + math.log(count / len(sampled))
+    losses = (softplus(rivals - positive) + softplus(-positive)).mean(1) + softplus(negative).mean(1)
+    weights = (positive.new_tensor(answers.counts) + 4) ** -0.25
     return (weights * losses).sum() / weights.sum()
+
+
+def _answers_among(sampled: Ids, answers: Sets, entity_count: int) -> Ids:
+    """[2, n]: the (query, column) pairs where a sampled entity is an answer."""
+    column_of = np.full(entity_count, -1, np.int32)
+    column_of[sampled] = np.arange(len(sampled))
+    rows, entities = answers.pairs()
+    columns = column_of[entities]
+    return np.stack([rows[columns >= 0], columns[columns >= 0]])
 
 
 def _score_listed(model: Embedding, queries: Tensor, entities: Ids) -> Tensor:

@@ -2,13 +2,18 @@
 
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from folq.compiler.shapes import NEGATION_SHAPES
 from folq.errors import ModelError
+from folq.graph.download import BENCHMARKS
 from folq.graph.graph import Graph
 
 _PAPER_SHARES = dict.fromkeys(("1p", "2p", "3p", "2i", "3i"), 1.0) | dict.fromkeys(NEGATION_SHAPES, 0.1)
+_DEFAULT_SHARES = {"1p": 0.6, "2p": 0.4, "3p": 0.4, "2i": 1.0, "3i": 1.0} | dict.fromkeys(NEGATION_SHAPES, 0.04)
+_FACTS_PER_MINUTE = 25_000
+_STEPS_PER_MINUTE = 2000  # On two cores, roughly. It sizes a model whose budget is in steps.
+_MOST_TABLE_FLOATS = 1 << 27
 
 
 @frozen(kw_only=True)
@@ -25,13 +30,12 @@ class Recipe:
     paper: bool = False
     """The margin loss on unfiltered negatives drawn for each query, dense Adam, and the last model kept.
 
-    Otherwise: a softmax over filtered negatives that the batch shares, and the best model kept.
+    Otherwise: a head start, a softmax over filtered negatives that the batch shares, and the best model kept.
     """
     steps: int | None = None
     positives: int = 1
     table_rate: float = 1.0
     """How many times faster the entity and relation tables learn than the networks."""
-    x: dict = {}
 
     @property
     def in_stages(self) -> bool:
@@ -44,7 +48,10 @@ _BIDAG = {"FB15k": (3, 2048, 30, 3e-4), "FB15k-237": (3, 2048, 30, 2e-4), "NELL9
 _CYLE = {"FB15k": (30, 5e-5, 450_000), "FB15k-237": (20, 5e-5, 350_000), "NELL995": (20, 1e-4, 350_000)}
 
 
-def paper_recipe(model: str, benchmark: str) -> Recipe:
+def paper_recipe(model: str, graph: Graph) -> Recipe:
+    """A benchmark is recognised by its size. Any other graph takes FB15k-237's settings."""
+    size = len(graph.entities), len(graph.relations)
+    benchmark = next((name for name, b in BENCHMARKS.items() if (b.entities, b.relations) == size), "FB15k-237")
     common: dict[str, Any] = {"shares": _PAPER_SHARES, "negatives": 128, "paper": True}
     if model == "bidag":
         layers, batch_size, gamma, rate = _BIDAG[benchmark]
@@ -55,3 +62,32 @@ def paper_recipe(model: str, benchmark: str) -> Recipe:
         sizes = {"dim": 800, "gamma": gamma, "hidden": 1600}
         return Recipe(sizes=sizes, batch_size=512, learning_rate=rate, warmup=None, steps=3 * steps, **common)
     raise ModelError(f"there is no paper preset for {model!r}", hint="Leave the preset out.")
+
+
+def default_minutes(graph: Graph) -> float:
+    return round(min(30.0, max(0.1, len(graph.facts("train")) / _FACTS_PER_MINUTE)), 1)
+
+
+def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int | None) -> Recipe:
+    """Wider as the budget grows, but no wider than the graph can use or memory can hold. Tuned on `valid`."""
+    minutes = minutes or (steps or 1) / _STEPS_PER_MINUTE
+    entities = len(graph.entities)
+    floats = min(128 * minutes**0.3, 4 * entities**0.5, 384)
+    floats = 32 * max(1, min(max(2, round(floats / 32)), _MOST_TABLE_FLOATS // (32 * entities)))  # For each entity.
+    recipe = Recipe(
+        sizes={"dim": floats, "gamma": 20},
+        shares=_DEFAULT_SHARES,
+        batch_size=512,
+        positives=8,
+        negatives=min(8 * floats, max(128, entities // 8)),
+        learning_rate=min(3e-3, 0.384 / floats),
+        table_rate=8,
+        warmup=0.05,
+    )
+    if model == "bidag":
+        return evolve(recipe, sizes={**recipe.sizes, "layers": 1, "heads": 1})
+    if model == "cyle":  # Two floats a coordinate, and a distance that costs more.
+        sizes = {**recipe.sizes, "dim": floats // 2, "hidden": 2 * floats}
+        negatives, rate = max(128, recipe.negatives // 2), recipe.learning_rate / 2
+        return evolve(recipe, sizes=sizes, positives=4, negatives=negatives, learning_rate=rate, table_rate=15)
+    return recipe

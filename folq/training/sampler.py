@@ -64,7 +64,8 @@ def sample(shape: str, count: int, rng: np.random.Generator, full: Edges, small:
     tried = np.empty((0, len(template(shape).slots)), np.int64)
     parts = [Queries.of(shape, tried, Sets.from_lists([]))]
     found = answers = draws = 0
-    while len(full.groups) and found < count and answers < _MOST_ANSWERS_IN_ALL and draws < _DRAWS_PER_QUERY * count:
+    most_draws = _DRAWS_PER_QUERY * max(count, 100)
+    while len(full.groups) and found < count and answers < _MOST_ANSWERS_IN_ALL and draws < most_draws:
         size = min(max(2 * count, draws, 256), _DRAWS_PER_ROUND)
         draws += size
         candidates = np.concatenate([tried, _ground(shape, size, rng, full)])

@@ -22,7 +22,9 @@ def learnable(graph: Graph) -> Graph:
     entities, entity_ids = _sorted_subset(graph.entity_names, train[:, ::2].ravel())
     relations, relation_ids = _sorted_subset(graph.relation_names, train[:, 1])
     splits = {split: renumber(facts, entity_ids, relation_ids) for split, facts in graph.splits.items()}
-    return Graph(entities, relations, {split: facts[distinct_rows(list(facts.T))[0]] for split, facts in splits.items()})
+    return Graph(
+        entities, relations, {split: facts[distinct_rows(list(facts.T))[0]] for split, facts in splits.items()}
+    )
 
 
 def renumber(facts: Ids, entity_ids: Ids, relation_ids: Ids) -> Ids:

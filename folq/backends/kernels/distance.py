@@ -56,7 +56,9 @@ class Distance:
         if queries.device.type != "cpu":
             return self.tiled(queries, entities, chosen)
         if spare := -queries.shape[2] % WIDTH:
-            blank = self.plain(queries.new_zeros(self.query_channels, spare), queries.new_zeros(self.entity_channels, spare))
+            blank = self.plain(
+                queries.new_zeros(self.query_channels, spare), queries.new_zeros(self.entity_channels, spare)
+            )
             return self(pad(queries, (0, spare)), pad(entities, (0, spare)), chosen) - blank
         if chosen is None:
             distances: Tensor = _AllPairs.apply(self.loops, queries.contiguous(), entities.contiguous())

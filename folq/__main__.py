@@ -1,0 +1,3 @@
+from folq.cli.main import main
+
+raise SystemExit(main())

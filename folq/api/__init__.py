@@ -1,0 +1,1 @@
+"""The public functions and the objects they return. `folq` re-exports them."""

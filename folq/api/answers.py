@@ -1,0 +1,134 @@
+"""The rows that a query returns."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from typing import Any, overload
+
+import numpy as np
+from attrs import evolve, frozen
+
+from folq.backends.protocol import Scores
+from folq.errors import FolqError
+from folq.graph.sets import Ids, Mask
+from folq.graph.vocabulary import Vocabulary
+
+_ROWS_SHOWN = 30
+
+
+@frozen
+class Answer:
+    values: tuple[str, ...]
+    """One name per answer column."""
+    score: float
+    """The model's score, higher being better; 1.0 without a model."""
+    known: bool
+    """Whether the stored facts give this row."""
+    by_absence: bool
+    """Whether it is known only because some fact is not stored, so that a new fact could refute it."""
+
+    @property
+    def entity(self) -> str:
+        if len(self.values) != 1:
+            raise FolqError(f"this answer has {len(self.values)} columns, not one entity", hint="Use .values.")
+        return self.values[0]
+
+    @property
+    def status(self) -> str:
+        return "predicted" if not self.known else "stored, by absence" if self.by_absence else "stored"
+
+
+@frozen(eq=False, repr=False)
+class Answers(Sequence[Answer]):
+    """Known rows, then predictions; each group by score, ties by name. A yes/no result is truthy when known."""
+
+    columns: tuple[str, ...]
+    _names: Vocabulary
+    _rows: Ids
+    _scores: Scores
+    _known: Mask
+    _by_absence: Mask
+    notes: tuple[str, ...] = ()
+    """What a reader should know beside the rows."""
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @overload
+    def __getitem__(self, index: int) -> Answer: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Answers": ...
+    def __getitem__(self, index: int | slice) -> "Answer | Answers":
+        rows, scores, known, by_absence = (a[index] for a in (self._rows, self._scores, self._known, self._by_absence))
+        if isinstance(index, slice):
+            return evolve(self, rows=rows, scores=scores, known=known, by_absence=by_absence)
+        return Answer(tuple(self._names.spell(rows)), float(scores), bool(known), bool(by_absence))
+
+    def __iter__(self) -> Iterator[Answer]:
+        values = zip(*map(self._names.spell, self._rows.T), strict=True) if self.columns else [()] * len(self)
+        return map(Answer, values, self._scores.tolist(), self._known.tolist(), self._by_absence.tolist())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Answers | list) and list(self) == list(other)
+
+    @property
+    def known(self) -> bool:
+        """Whether the stored facts give any row; for a yes/no question, whether they say yes."""
+        return bool(self._known.any())
+
+    @property
+    def score(self) -> float:
+        """The first row's score, or 0.0 if there is none."""
+        return self[0].score if self else 0.0
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """Column by column. An answer column keeps its `?` only where it would clash with one of the last three."""
+        ours = {"score": self._scores.tolist(), "known": self._known.tolist(), "by_absence": self._by_absence.tolist()}
+        names = (f"?{column}" if column in ours else column for column in self.columns)
+        return dict(zip(names, map(self._names.spell, self._rows.T), strict=True)) | ours
+
+    def to_pandas(self) -> Any:
+        try:
+            import pandas
+        except ImportError:
+            raise FolqError("to_pandas needs pandas", hint="pip install pandas") from None
+        return pandas.DataFrame(self.to_dict())
+
+    def to_text(self, most: int | None = None) -> str:
+        """An aligned table of the first `most` rows, or of all."""
+        if not self.columns:
+            return ("yes, by absence" if self[0].by_absence else "yes") if self else "no"
+        from rich.cells import cell_len
+
+        rows, notes = self._table(most)
+        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+        padded = (
+            [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows
+        )
+        return "\n".join([*("  ".join(row).rstrip() for row in padded), *notes])
+
+    def __repr__(self) -> str:
+        return self.to_text(_ROWS_SHOWN)
+
+    def _repr_html_(self) -> str:
+        if not self.columns:
+            return f"<p>{self.to_text()}</p>"
+        rows, notes = self._table(_ROWS_SHOWN)
+        tags = ["th", *["td"] * (len(rows) - 1)]
+        body = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in zip(tags, rows, strict=True))
+        # The classes keep a notebook from reading a name with dollar signs as mathematics.
+        table = f'<table class="tex2jax_ignore mathjax_ignore"><tr>{"</tr><tr>".join(body)}</tr></table>'
+        return table + "".join(f"<p>{escape(note)}</p>" for note in notes)
+
+    def _table(self, most: int | None) -> tuple[list[list[str]], list[str]]:
+        shown, notes = self[:most], list(self.notes)
+        rows = [[*map(printable, row.values), f"{row.score:.3f}", row.status] for row in shown]
+        if len(shown) < len(self):
+            notes.insert(0, f"... and {len(self) - len(shown):,} more rows")
+        if np.any(shown._by_absence):
+            notes.append("by absence: true only while some fact is not in the graph")
+        return [[*self.columns, "score", "status"], *rows], notes if self else ["no answers", *notes]
+
+
+def printable(text: str) -> str:
+    """Control characters spelt out, so that a name cannot move a terminal's cursor."""
+    return text if text.isprintable() else "".join(c if c.isprintable() or c > "\x9f" else repr(c)[1:-1] for c in text)

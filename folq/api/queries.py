@@ -1,0 +1,134 @@
+"""Asking: from a compiled query to its ranked rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from folq.api.answers import Answers
+from folq.api.models import ModelLike, as_model
+from folq.api.names import Params, check_all_used, resolve
+from folq.api.rows import Selection, ranked_rows
+from folq.backends.capability import check_supported
+from folq.backends.exact import Exact
+from folq.backends.model import Model
+from folq.backends.protocol import Batch, Scores, roots_of
+from folq.compiler.plan import Node
+from folq.compiler.program import Program, compile_query
+from folq.errors import FolqError, UnsupportedQuery
+from folq.graph.graph import Graph
+from folq.graph.loading import load
+from folq.limits import bounded_recursion
+
+
+@frozen(repr=False)
+class Query:
+    """Made by `folq.query`. It belongs to no graph, and can be asked of any."""
+
+    text: str
+    union: str
+    program: Program = field(eq=False)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.program.columns
+
+    def __repr__(self) -> str:
+        return f"folq.query({self.text!r}{'' if self.union == 'dnf' else f', union={self.union!r}'})"
+
+    @bounded_recursion()
+    def explain(self) -> str:
+        """The formula, its normal form and its plans."""
+        return self.program.explain()
+
+    def answer(
+        self,
+        kg: Any,
+        model: ModelLike | None = None,
+        *,
+        top: int | None = None,
+        new_only: bool = False,
+        min_score: float | None = None,
+        params: Params | None = None,
+    ) -> Answers:
+        """The rows that the stored facts give and then, with a model, its predictions.
+
+        `top` limits the rows; without it there are all known rows and 10 predictions. `new_only` leaves the
+        known rows out. A row that the stored facts refute is never predicted.
+        """
+        return answer_all([self], kg, model, top=top, new_only=new_only, min_score=min_score, params=params)[0]
+
+    @bounded_recursion()
+    def scores(self, kg: Any, model: ModelLike | None = None, *, params: Params | None = None) -> Scores:
+        """The model's own score for each of `kg.entities`; -inf if it never saw one. Without a model, 1 or 0."""
+        if len(self.columns) != 1:
+            raise UnsupportedQuery(f"scores need one answer variable, not {len(self.columns)}", hint="Use answer().")
+        graph, model = load(kg), None if model is None else as_model(model)
+        ids = _slot_ids([self.program], graph, model, params)
+        if model is not None:
+            return next(_score_each([self.program], ids, graph, model))[1]
+        if not self.program.plans:
+            return np.zeros(len(graph.entities), np.float32)
+        scores: Scores = Exact().score([Batch(roots_of(self.program.plans), np.array(ids, np.int64))], graph.edges())[0]
+        return scores
+
+
+def query(text: str, union: str = "dnf") -> Query:
+    """Compile a query. `union="de-morgan"` lowers `or` through complements in place of DNF."""
+    return Query(text, union, compile_query(text, union))
+
+
+@bounded_recursion()
+def answer_all(
+    queries: Iterable[Query | str],
+    kg: Any,
+    model: ModelLike | None = None,
+    *,
+    top: int | None = None,
+    new_only: bool = False,
+    min_score: float | None = None,
+    params: Params | None = None,
+) -> list[Answers]:
+    """`Query.answer` for many queries, one result each. The model runs them in batches, across shapes."""
+    if isinstance(queries, str) or not isinstance(queries, Iterable):
+        raise FolqError("answer_all takes a list of queries", hint="For one, use folq.query(text).answer(kg).")
+    if top is not None and not (isinstance(top, Integral) and top >= 0):
+        raise FolqError(f"top must be a whole number, 0 or more, not {top!r}")
+    if min_score is not None and not (isinstance(min_score, Real) and not np.isnan(min_score)):
+        raise FolqError(f"min_score must be a number, not {min_score!r}")
+    if new_only and model is None:
+        raise FolqError("only a model predicts new answers", hint="Pass one from folq.train, or --model DIR.")
+    programs = [(item if isinstance(item, Query) else query(item)).program for item in queries]
+    graph, model = load(kg), None if model is None else as_model(model)
+    ids = _slot_ids(programs, graph, model, params)
+    selection = Selection(top, new_only, min_score)
+    scored = _score_each(programs, ids, graph, model) if model else ((i, None) for i in range(len(programs)))
+    results = {i: ranked_rows(programs[i], ids[i], graph, scores, selection) for i, scores in scored}
+    return [results[i] for i in range(len(programs))]
+
+
+def _slot_ids(programs: list[Program], graph: Graph, model: Model | None, params: Params | None) -> list[list[int]]:
+    check_all_used(programs, params or {})
+    ids = [resolve(program, graph, params or {}, model) for program in programs]
+    if model is not None:
+        for program in programs:
+            check_supported(program, model.name, model.backend.operators)
+    return ids
+
+
+def _score_each(
+    programs: Sequence[Program], ids: Sequence[list[int]], graph: Graph, model: Model
+) -> Iterator[tuple[int, Scores]]:
+    """Each query's position and scores. Queries with equal plans share a batch."""
+    groups: dict[tuple[tuple[Node, ...], int], list[int]] = defaultdict(list)
+    for position, program in enumerate(programs):
+        if program.plans:
+            groups[roots_of(program.plans), len(program.slots)].append(position)
+        else:  # A contradiction.
+            yield position, np.full(len(graph.entities), -np.inf, np.float32)
+    batches = [Batch(roots, np.array([ids[i] for i in group], np.int64)) for (roots, _), group in groups.items()]
+    rows = (row for chunk in model.score(batches, graph, graph.edges()) for row in chunk)
+    yield from zip((position for group in groups.values() for position in group), rows, strict=True)

@@ -1,0 +1,1 @@
+"""The `folq` and `folq-train` commands."""

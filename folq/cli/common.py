@@ -1,0 +1,37 @@
+"""What both commands share: their arguments for a graph, and how they end."""
+
+import os
+import sys
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from collections.abc import Sequence
+
+import folq
+from folq.api.answers import printable
+
+
+def add_graph_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a TSV or CSV file, a folder, world, FB15k, FB15k-237 or NELL995")
+    parser.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row is a header")
+
+
+def load_graph(options: Namespace) -> folq.Graph:
+    return folq.load(options.data, header=options.header)
+
+
+def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
+    """Parse and call `options.command`. A user's mistake is one message and exit code 2."""
+    parser.add_argument("--version", action="version", version=f"folq {folq.__version__}")
+    options = parser.parse_args(arguments)
+    try:
+        options.command(options)
+        sys.stdout.flush()
+    except folq.FolqError as error:
+        print(*map(printable, f"{type(error).__name__}: {error}".split("\n")), sep="\n", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0

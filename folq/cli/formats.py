@@ -1,0 +1,40 @@
+"""Answers on stdout, as a table, CSV or JSON."""
+
+import csv
+import json
+import math
+import sys
+
+from folq.api.answers import Answers
+
+FORMATS = ("table", "csv", "json")
+
+
+def write_answers(answers: Answers, style: str) -> None:
+    if style == "table":
+        print(answers.to_text())
+        return
+    table = answers.to_dict()
+    if not answers.columns and not answers:  # "No" is an answer too.
+        table = {"score": [0.0], "known": [False], "by_absence": [False]}
+    rows = zip(*table.values(), strict=True)
+    if style == "json":
+        lines = (json.dumps(dict(zip(table, map(_finite, row), strict=True))) for row in rows)
+        print("[" + ",\n ".join(lines) + "]")
+    else:
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(table)
+        writer.writerows(map(_as_text, row) for row in rows)
+    for note in answers.notes:
+        print(note, file=sys.stderr)
+
+
+def _finite(value: object) -> object:
+    """JSON has no infinity."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _as_text(value: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
+    return f"'{value}" if risky else _finite(value)

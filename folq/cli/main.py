@@ -1,0 +1,122 @@
+"""`folq` and its subcommands."""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+import folq
+from folq.api.answers import printable
+from folq.api.models import EVALUATED_SPLITS, STORED_FACTS
+from folq.api.sampling import sample
+from folq.cli.common import add_graph_arguments, load_graph, run
+from folq.cli.demo import demo
+from folq.cli.formats import FORMATS, write_answers
+from folq.compiler.program import UNIONS
+from folq.compiler.shapes import SHAPES
+from folq.graph.graph import SPLITS
+from folq.language.printing import quote
+from folq.training.splits import learnable
+
+_RELATIONS_SHOWN = 20
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = ArgumentParser(
+        prog="folq",
+        description="First-order-logic queries over incomplete knowledge graphs.",
+        epilog="Example: folq ask world 'exists V: borders(Brazil, V) and speaks(V, ?Language)'",
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, command: Callable[[Namespace], None], summary: str, graph: bool = True) -> ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(command=command)
+        if graph:
+            add_graph_arguments(subparser)
+        return subparser
+
+    ask = add("ask", _ask, "answer a query")
+    ask.add_argument("query", metavar="QUERY")
+    ask.add_argument("--top", type=int, metavar="N", help="most rows (default: all stored ones and 10 predictions)")
+    ask.add_argument("--new-only", action="store_true", help="leave out the stored answers")
+    ask.add_argument("--param", type=_pair, action="append", default=[], metavar="K=V", help="the value of $K")
+    ask.add_argument("--format", choices=FORMATS, default="table")
+    evaluate = add("eval", _evaluate, "measure a model on held-out facts")
+    evaluate.add_argument("--split", choices=EVALUATED_SPLITS, help="default: test, or valid if there is none")
+    evaluate.add_argument("--stored", choices=STORED_FACTS, default="train", help="facts that a backend may consult")
+    explain = add("explain", _explain, "show a query's formula, normal form and plan", graph=False)
+    explain.add_argument("query", metavar="QUERY")
+    add("info", _info, "describe a graph")
+    draw = add("sample", _sample, "draw random queries that have answers")
+    draw.add_argument("--shape", choices=SHAPES, action="append", help="may be repeated (default: all 14)")
+    draw.add_argument("--count", type=int, default=1, metavar="N", help="queries of each shape")
+    draw.add_argument("--seed", type=int, default=0, metavar="S")
+    add("demo", lambda _: demo(), "hide some facts about the world, train, and see them come back", graph=False)
+
+    for subparser in (ask, evaluate):
+        subparser.add_argument("--model", metavar="DIR", required=subparser is evaluate, help="from folq-train")
+        subparser.add_argument("--device", metavar="D", help="default: CUDA if present")
+    for subparser in (ask, evaluate, explain):
+        subparser.add_argument("--union", choices=UNIONS, default="dnf", help="how `or` is lowered")
+    for subparser in (evaluate, draw):
+        subparser.add_argument("--format", choices=("table", "json"), default="table")
+    return run(parser, arguments)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
+    return key.removeprefix("$"), value
+
+
+def _ask(options: Namespace) -> None:
+    query, graph = folq.query(options.query, options.union), load_graph(options)
+    model = None if options.model is None else folq.load_model(options.model, options.device)
+    answers = query.answer(graph, model, top=options.top, new_only=options.new_only, params=dict(options.param))
+    write_answers(answers, options.format)
+
+
+def _evaluate(options: Namespace) -> None:
+    graph, model = load_graph(options), folq.load_model(options.model, options.device)
+    result = folq.evaluate(model, graph, options.split, options.stored, options.union)
+    print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
+
+
+def _explain(options: Namespace) -> None:
+    print(folq.query(options.query, options.union).explain())
+
+
+def _info(options: Namespace) -> None:
+    graph = load_graph(options)
+    print(f"{len(graph):,} facts, {len(graph.entities):,} entities, {len(graph.relations):,} relations")
+    if len(graph.splits) > 1:
+        print("splits:", ", ".join(f"{split} {len(facts):,}" for split, facts in graph.splits.items()))
+        if unseen := len(graph) - len(learnable(graph)):
+            print(f"{unseen:,} held-out facts have names that train lacks; evaluation leaves them out")
+    if graph.published is not None:
+        found = [split for split in SPLITS if (graph.published / f"{split}-queries.pkl").exists()]
+        print("published queries:", ", ".join(found) or "none")
+    facts = graph.facts()
+    _, examples, counts = np.unique(facts[:, 1], return_index=True, return_counts=True)
+    print(f"\n{'facts':>10}  for example")
+    for row in np.argsort(-counts, kind="stable")[:_RELATIONS_SHOWN]:
+        head, relation, tail = facts[examples[row]]
+        example = f"{quote(graph.relations[relation])}({quote(graph.entities[head])}, {quote(graph.entities[tail])})"
+        print(f"{counts[row]:>10,}  {printable(example)}")
+    if len(counts) > _RELATIONS_SHOWN:
+        print(f"... and {len(counts) - _RELATIONS_SHOWN:,} more relations")
+
+
+def _sample(options: Namespace) -> None:
+    drawn = sample(load_graph(options), options.shape, options.count, options.seed)
+    rows = [{"shape": shape, "query": query.text} for shape, queries in drawn.items() for query in queries]
+    if options.format == "json":
+        print(json.dumps(rows, indent=2))
+        return
+    for row in rows:  # Each line is itself a query.
+        print(f"{printable(row['query'])}  # {row['shape']}")
+    if lacking := [shape for shape, queries in drawn.items() if not queries]:
+        print(f"# The graph has no queries of shape {', '.join(lacking)}.")

@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import folq
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public benchmarks, which the project does not ship."""
+    if not os.environ.get("FOLQ_DATA"):
+        pytest.skip("FOLQ_DATA is not set")
+    return Path(os.environ["FOLQ_DATA"])
+
+
+@pytest.fixture(scope="session")
+def world():
+    return folq.load("world")
+
+
+@pytest.fixture(scope="session")
+def cyle(world):
+    return folq.train(world, "cyle", steps=3, validate=False, progress=False)

@@ -1,0 +1,58 @@
+"""Each fused path against the plain definition, gradients included."""
+
+import pytest
+import torch
+from torch.profiler import profile
+
+from folq.backends.bidag import BiDAG
+from folq.backends.cyle import CylE
+from folq.backends.kernels import distance as distance_module
+
+DISTANCES = pytest.mark.parametrize("distance", [BiDAG.distance, CylE.distance], ids=["l1", "cylinder"])
+
+
+def inputs(distance, count, entities, width, listed):
+    generator = torch.Generator().manual_seed(count)
+    queries = torch.randn(count, distance.query_channels, width, generator=generator)
+    table = torch.randn(entities, distance.entity_channels, width, generator=generator)
+    table[0, -1] = queries[0, -1]  # Where |x| has a kink.
+    chosen = torch.randint(entities, (count, 6), generator=generator) if listed else None
+    return queries.requires_grad_(), table.requires_grad_(), chosen
+
+
+@DISTANCES
+@pytest.mark.parametrize("path", ["__call__", "tiled"])
+@pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (7, 5, 16), (8, 3, 37), (10, 300, 400)])
+def test_values_and_gradients_match_the_definition(distance, path, listed, sizes, monkeypatch):
+    monkeypatch.setattr(distance_module, "_TILE_ELEMENTS", 40 * sizes[2])
+    queries, table, chosen = inputs(distance, *sizes, listed)
+    fused = getattr(distance, path)(queries, table, chosen)
+    plain = distance.plain(queries[:, None], table[chosen] if listed else table)
+    torch.testing.assert_close(fused, plain, atol=1e-4, rtol=1e-5)
+    upstream = torch.randn(plain.shape, generator=torch.Generator().manual_seed(0))
+    gradients = [torch.autograd.grad(result, (queries, table), upstream) for result in (fused, plain)]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+@DISTANCES
+@pytest.mark.parametrize("listed", [False, True])
+def test_no_tensor_has_a_value_for_each_query_candidate_and_coordinate(distance, listed):
+    queries, table, _ = inputs(distance, 200, 200, 64, listed=False)
+    with profile(profile_memory=True) as run:
+        distance(queries, table, torch.randint(200, (200, 200)) if listed else None).sum().backward()
+    assert 0 < max(event.self_cpu_memory_usage for event in run.events()) < 200 * 200 * 64  # A quarter of one.
+
+
+@DISTANCES
+def test_nan_is_not_hidden(distance):
+    queries, table, _ = inputs(distance, 4, 3, 16, listed=False)
+    for channel in range(distance.query_channels):
+        broken = queries.detach().clone()
+        broken[1, channel] = torch.nan
+        assert distance(broken, table).isnan().all(1).tolist() == [False, True, False, False]
+
+
+def test_a_row_outside_the_table_is_refused():
+    with pytest.raises(IndexError):
+        BiDAG.distance(torch.zeros(1, 1, 16), torch.zeros(2, 1, 16), torch.tensor([[2]]))

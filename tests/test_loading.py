@@ -1,0 +1,131 @@
+"""Triples in memory, tables and folders."""
+
+import csv
+import gzip
+import io
+
+import pandas
+import pytest
+
+import folq
+
+FACTS = [("NA", "likes", "007"), ("null", "likes", "1e5"), ("Washington, D.C.", "near", '"Weird Al" Yankovic')]
+FACTS += [("東京", "near", "NA")]
+TSV = "".join("\t".join(fact) + "\n" for fact in FACTS)
+
+
+def written(rows, **dialect):
+    out = io.StringIO()
+    csv.writer(out, **dialect).writerows(rows)
+    return out.getvalue()
+
+
+def load_text(tmp_path, text, name="graph.tsv", **options):
+    (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return folq.load(tmp_path / name, **options)
+
+
+FORMS = {
+    "plain": TSV,
+    "header": "Head\tRELATION\ttail\n" + TSV,
+    "byte-order mark and CRLF": "\ufeff" + TSV.replace("\n", "\r\n"),
+    "CR": TSV.replace("\n", "\r"),
+    "blank rows": "\n" + TSV.replace("\n", "\n\t\t\n\n"),
+    "title above a header": "My graph, 2027\n\nsubject\tpredicate\tobject\n" + TSV,
+    "title alone": "My graph\t\t\n" + TSV,
+    "empty last column": TSV.replace("\n", "\t\n"),
+    "empty first column": "\t" + TSV.replace("\n", "\n\t"),
+    "repeats": TSV + TSV,
+    "quoted by pandas": written(FACTS, delimiter="\t"),
+    "all quoted": written(FACTS, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "commas": written(FACTS),
+    "semicolons": written(FACTS, delimiter=";"),
+    "pipes": written(FACTS, delimiter="|"),
+    "other order, extra column": written([("id", "source", "target", "type"), *((1, h, t, r) for h, r, t in FACTS)]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_as_people_save_it(tmp_path, form):
+    assert list(load_text(tmp_path, FORMS[form]).triples()) == FACTS
+
+
+def test_gzip_spaces_and_several_files(tmp_path):
+    assert list(load_text(tmp_path, gzip.compress(TSV.encode()), "graph.tsv.gz").triples()) == FACTS
+    assert list(load_text(tmp_path, "a r b,c\nb  r  c\n", "more.txt").triples()) == [("a", "r", "b,c"), ("b", "r", "c")]
+    assert len(folq.load([tmp_path / "graph.tsv.gz", str(tmp_path / "more.txt")])) == 6
+
+
+@pytest.mark.parametrize("tails", [['"Heroes"', "Low"], ['"open', 'close"'], ['12"', '7"']])
+def test_quotes_that_belong_to_names_in_a_tsv(tmp_path, tails):
+    graph = load_text(tmp_path, "".join(f"Bowie\tmade\t{tail}\n" for tail in tails))
+    assert [tail for _, _, tail in graph.triples()] == tails
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a\tr\tb\n\nc\tr\n", "line 3: a head, relation or tail is missing"),
+        ("a\tr\tb\nc\t\td\n", "line 2: a head, relation or tail is missing"),
+        ("a\tr\tb\nc\tr\td\te\n", "line 2: more than 3 cells"),
+        ("a r b\nc\tr\td\n", "line 1: a head, relation or tail is missing"),
+        ("a\tr\tb\t0.5\n", "4 columns"),
+        ('a,r,b\nc,r,"d\n', "line 2"),
+        ("a,x;r;b,y\nc,x;r;d,y\n", "both ',' and ';'"),
+        ("person,likes,movie\nAl,saw,Up\nBo,saw,Up\n", "is this a header"),
+        ("a\tr\tb\nc\tr\té\n".encode("latin-1"), "line 2: not UTF-8"),
+        ("a\tr\tb\n".encode("utf-16-le"), "not UTF-8"),
+        ("", "no facts"),
+        ("head\trelation\ttail\n", "no facts"),
+    ],
+)
+def test_a_broken_or_ambiguous_table_names_the_cause(tmp_path, text, message):
+    with pytest.raises(folq.DataError, match=rf"graph\.tsv.*{message}"):
+        load_text(tmp_path, text)
+
+
+def test_header_settles_an_unfamiliar_first_row(tmp_path):
+    text = "person,likes,movie\nAl,saw,Up\nBo,saw,Up\n"
+    assert [len(load_text(tmp_path, text, header=header)) for header in (True, False)] == [2, 3]
+
+
+def test_triples_in_memory():
+    assert list(folq.load(iter(FACTS)).triples()) == FACTS
+    assert list(folq.load([(1, "next", 2)]).triples()) == [("1", "next", "2")]
+    frame = pandas.DataFrame(FACTS, columns=["Subject", "Predicate", "Object"])
+    assert list(folq.load(frame[["Object", "Subject", "Predicate"]]).triples()) == FACTS
+
+
+@pytest.mark.parametrize(
+    "source", [None, 5, [], [("a", "r")], [("a", "r", None)], [("a", "r", float("nan"))], "nowhere", ""]
+)
+def test_other_sources_are_refused(source):
+    with pytest.raises(folq.DataError):
+        folq.load(source)
+
+
+def test_a_folder_loads_whole_and_remembers_its_splits(tmp_path):
+    (tmp_path / "Train.TSV").write_text("a\tr\tb\nb\tr\tc\n")
+    (tmp_path / "test.csv").write_text("a,r,b\nc,r,new\n")
+    graph = folq.load(tmp_path)
+    assert (len(graph), graph.entities) == (3, ("a", "b", "c", "new"))
+    assert list(graph.triples("test")) == [("c", "r", "new")]
+    (tmp_path / "train.csv").write_text("a,r,b\n")
+    with pytest.raises(folq.DataError, match="could be the train split"):
+        folq.load(tmp_path)
+
+
+def test_added_facts_count_at_once_and_a_bad_one_adds_nothing():
+    graph, query = folq.load([("a", "r", "b")]), folq.query("r(a, ?X)")
+    before = query.answer(graph)
+    graph.add([("a", "r", "A"), ("a", "r", "b")])
+    with pytest.raises(folq.DataError, match="fact 2"):
+        graph.add([("a", "r", "z"), ("a", "r")])
+    assert [answer.entity for answer in query.answer(graph)] == ["A", "b"]
+    assert ([answer.entity for answer in before], len(graph), len(graph.entities)) == (["b"], 2, 3)
+
+
+def test_the_embedded_world(world):
+    assert {("Brazil", "borders", "Peru"), ("Brazil", "speaks", "Portuguese")} <= set(world.triples())
+    assert world.find("singapore")[:2] == ["Singapore", "Asia/Singapore"]
+    assert world.find("Portugese")[0] == "Portuguese"

@@ -1,0 +1,75 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import folq
+
+QUERY = folq.query("exists V: borders(Brazil, V) and speaks(V, ?L)")
+
+
+@pytest.mark.parametrize("name", ["bidag", "cyle"])
+def test_a_moved_folder_gives_the_same_model(world, tmp_path, name):
+    model = folq.train(world, name, steps=2, validate=False, progress=False)
+    model.save(tmp_path / "new" / "model")
+    loaded = folq.load_model(shutil.move(tmp_path / "new" / "model", tmp_path / "moved"))
+    np.testing.assert_array_equal(QUERY.scores(world, loaded), QUERY.scores(world, model))
+    np.testing.assert_array_equal(loaded.held_out, model.held_out)
+    assert (loaded.name, loaded.training) == (name, model.training)
+
+
+def test_nothing_is_overwritten_unasked(cyle, tmp_path):
+    cyle.save(tmp_path / "model")
+    with pytest.raises(folq.ModelError, match="already holds a model"):
+        cyle.save(tmp_path / "model")
+    (tmp_path / "model" / "notes.txt").write_text("mine")
+    cyle.save(tmp_path / "model", overwrite=True)
+    assert (tmp_path / "model" / "notes.txt").read_text() == "mine"
+    with pytest.raises(folq.ModelError, match="holds other files"):
+        cyle.save(tmp_path, overwrite=True)
+    with pytest.raises(folq.ModelError, match="cannot write"):
+        cyle.save(tmp_path / "model" / "notes.txt")
+
+
+def test_a_full_disk_leaves_the_older_model_whole(cyle, tmp_path, monkeypatch):
+    cyle.save(tmp_path)
+    before, write = {path: path.read_bytes() for path in tmp_path.iterdir()}, Path.write_bytes
+
+    def fill_up(path, content):
+        write(path, content[:10])
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(folq.ModelError, match="No space"):
+        cyle.save(tmp_path, overwrite=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["settings.json", "names.json", "model.safetensors"])
+def test_a_cut_or_missing_file_is_an_error(cyle, tmp_path, name):
+    cyle.save(tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-20])
+    with pytest.raises(folq.ModelError, match="damaged"):
+        folq.load_model(tmp_path)
+    (tmp_path / name).unlink()
+    with pytest.raises(folq.ModelError, match=name):
+        folq.load_model(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "Upgrade folq"),
+        ({"format": "other"}, "not hold a folq model"),
+        ({"backend": "json:loads"}, "unknown backend"),
+        ({"sizes": {"dim": 8, "gamma": 1, "hidden": 8}}, "do not belong together"),
+    ],
+)
+def test_foreign_settings_are_an_error(cyle, tmp_path, change, message):
+    cyle.save(tmp_path)
+    settings = tmp_path / "settings.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | change))
+    with pytest.raises(folq.ModelError, match=message):
+        folq.load_model(tmp_path)

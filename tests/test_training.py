@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+import torch
+from attrs import evolve
+from parity_models import parity_model
+
+import folq
+from folq.api import models
+from folq.backends.registry import backend_class
+from folq.graph.sets import Sets
+from folq.training import budget, learner
+from folq.training.feed import Feed
+from folq.training.losses import batch_loss
+from folq.training.recipes import default_recipe, paper_recipe
+from folq.training.sampler import Queries
+
+MODELS = pytest.mark.parametrize("name", ["bidag", "cyle"])
+RING = [(f"n{i}", relation, f"n{(i + hop) % 40}") for i in range(40) for relation, hop in (("next", 1), ("skip", 2))]
+
+
+def train(graph, name="cyle", **options):
+    return folq.train(graph, name, **{"progress": False, "device": "cpu", "batch_size": 64, **options})
+
+
+def same_weights(first, second):
+    return all(map(torch.equal, first.backend.state_dict().values(), second.backend.state_dict().values()))
+
+
+@MODELS
+def test_a_short_run_finds_held_out_facts(world, name):
+    model = train(world, name, steps=250, batch_size=128)
+    assert folq.evaluate(model, world)["1p"].mrr > 0.15  # Chance is below 0.01.
+    assert [entry["step"] for entry in model.training["history"]] == [100, 200, 250]
+
+
+@MODELS
+def test_the_seed_alone_decides_the_model(name, tmp_path):
+    """Not the order of the facts, and not the test split, which training never reads."""
+    (tmp_path / "train.tsv").write_text("".join("\t".join(fact) + "\n" for fact in reversed(RING)))
+    (tmp_path / "test.tsv").write_text("n0\tnext\tn7\nn1\tother\tstranger\n")
+    outside = torch.get_rng_state()
+    first = train(RING, name, steps=5)
+    assert same_weights(first, train(tmp_path, name, steps=5))
+    assert not same_weights(first, train(RING, name, steps=5, seed=1))
+    assert torch.equal(outside, torch.get_rng_state())
+
+
+def test_held_out_facts_are_not_trained_on(monkeypatch):
+    feeds, start = [], Feed.__init__
+    monkeypatch.setattr(Feed, "__init__", lambda feed, *rest: feeds.append(feed) or start(feed, *rest))
+    heads, relations, tails = train(RING, steps=1).held_out.T
+    assert len(heads) == 4
+    assert not feeds[0].edges.has(heads, 2 * relations, tails).any()
+
+
+@MODELS
+@pytest.mark.parametrize("facts", [[("a", "r", "b")], [("a", "r", "a")], [("hub", "r", str(i)) for i in range(20)]])
+def test_a_degenerate_graph_trains(name, facts):
+    answers = folq.query("r($a, ?X)").answer(facts, train(facts, name, steps=3), params={"a": facts[0][0]})
+    assert answers[0].known
+    assert np.isfinite([answer.score for answer in answers]).all()
+
+
+def test_minutes_bound_the_whole_run(monkeypatch):
+    now, step = [0.0], learner.Learner.step
+    for module in (budget, models):
+        monkeypatch.setattr(module, "monotonic", lambda: now[0])
+    monkeypatch.setattr(learner.Learner, "step", lambda *arguments: now.insert(0, now[0] + 4) or step(*arguments))
+    assert train(RING, minutes=1).training["recipe"]["steps"] == 15
+
+
+def test_a_diverging_run_stops_and_keeps_its_best_model(monkeypatch):
+    step, healthy = learner.Learner.step, 110
+
+    def failing(self, progress):
+        if self.steps == healthy:
+            self.model.relations.weight.data.fill_(torch.nan)
+        return step(self, progress)
+
+    monkeypatch.setattr(learner.Learner, "step", failing)
+    with pytest.warns(UserWarning, match="diverged"):
+        model = train(RING, "bidag", steps=1000)
+    assert model.training["kept_step"] == 100
+    assert np.isfinite(folq.query("next(n0, ?X)").scores(RING, model)).all()
+    healthy = 0
+    with pytest.raises(folq.ModelError, match="diverged"):
+        train(RING, "bidag", steps=1000)
+
+
+def test_the_default_loss_never_counts_an_answer_as_a_negative(world):
+    model, recipe = parity_model("bidag"), default_recipe("bidag", world, 1, None)
+    everything = [Queries.of("1p", np.array([[0, 0]]), Sets.from_lists([range(9)]))]
+    with torch.no_grad():
+        model.gamma = 1000  # Every entity scores high, which costs nothing unless it is taken for a negative.
+        assert batch_loss(model, everything, recipe, np.random.default_rng(0)) < 1e-6
+        assert batch_loss(model, everything, evolve(recipe, paper=True), np.random.default_rng(0)) > 100
+
+
+@MODELS
+def test_the_paper_preset(name):
+    model = train(RING, name, preset="paper", steps=3, batch_size=8, precision="fp32", validate=False)
+    bidag, cyle = {"dim": 400, "gamma": 30, "layers": 3, "heads": 6}, {"dim": 800, "gamma": 20, "hidden": 1600}
+    assert (model.sizes, model.training["precision"]) == (bidag if name == "bidag" else cyle, "fp32")
+
+
+@pytest.mark.parametrize(("name", "rates"), [("bidag", [0.5, 0.75, 0.5, 0.25]), ("cyle", [1, 1, 0.2, 0.04])])
+def test_the_papers_schedules(world, name, rates):
+    recipe, rng = paper_recipe(name, world), np.random.default_rng(0)
+    small = {key: min(value, 4) for key, value in recipe.sizes.items()}
+    model = backend_class(name)(len(world.entities), 16, **small)
+    run = learner.Learner(model, evolve(recipe, batch_size=30), Feed(world, {"1p": 1, "2i": 1}, rng), rng, bf16=False)
+    shapes = [[part.shape for part in run.next_batch()] for _ in range(3)]
+    assert shapes == ([["1p"], ["2i"], ["1p"]] if name == "cyle" else [["1p", "2i"]] * 3)
+    for progress, rate in zip([0.1, 0.4, 0.6, 0.8], rates, strict=True):
+        run.step(progress)
+        assert run.optimisers[0].param_groups[0]["lr"] == pytest.approx(rate * recipe.learning_rate)
+    assert next(iter(run.optimisers[0].state.values()))["step"] == (1 if name == "cyle" else 4)
+
+
+def test_a_large_table_is_updated_only_where_it_is_used(monkeypatch, world):
+    monkeypatch.setattr(learner, "_SPARSE_BELOW", 100)
+    start, after = (train(world, "bidag", steps=steps, batch_size=4, validate=False) for steps in (1, 2))
+    changed = (start.backend.entities.weight != after.backend.entities.weight).any(1)
+    assert 0 < changed.sum() < len(world.entities)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"minutes": 0},
+        {"minutes": float("nan")},
+        {"steps": -1},
+        {"steps": 1, "minutes": 1},
+        {"batch_size": 0},
+        {"seed": -1},
+        {"name": "exact"},
+        {"name": "transe"},
+        {"preset": "fast"},
+        {"precision": "fp8"},
+        {"device": "abacus"},
+    ],
+)
+def test_bad_settings_are_refused(options):
+    with pytest.raises(folq.ModelError):
+        train(RING, **options)
