@@ -82,5 +82,5 @@ def test_exact_queries_import_nothing_heavy():
 def test_the_demo_reports_what_it_shows(capsys):
     demo.demo(minutes=0.03)
     printed = capsys.readouterr().out
-    assert printed.count("predicted") == 15
+    assert printed.count("predicted") == 20
     assert f"\n{printed.count('<- hidden')} of the " in printed

@@ -36,6 +36,8 @@ FORMS = {
     "empty last column": TSV.replace("\n", "\t\n"),
     "empty first column": "\t" + TSV.replace("\n", "\n\t"),
     "repeats": TSV + TSV,
+    "joined files": 2 * ("h\tr\tt\n" + TSV),
+    "two familiar names": written([("from", "to", "kind"), *((h, t, r) for h, r, t in FACTS)]),
     "quoted by pandas": written(FACTS, delimiter="\t"),
     "all quoted": written(FACTS, delimiter="\t", quoting=csv.QUOTE_ALL),
     "commas": written(FACTS),
@@ -87,6 +89,10 @@ def test_a_broken_or_ambiguous_table_names_the_cause(tmp_path, text, message):
 def test_header_settles_an_unfamiliar_first_row(tmp_path):
     text = "person,likes,movie\nAl,saw,Up\nBo,saw,Up\n"
     assert [len(load_text(tmp_path, text, header=header)) for header in (True, False)] == [2, 3]
+
+
+def test_a_fact_that_reads_like_a_header_is_kept(tmp_path):
+    assert len(load_text(tmp_path, "source\ttype\tobject\nriver\ttype\tplace\n")) == 2
 
 
 def test_triples_in_memory():

@@ -58,7 +58,8 @@ class Answers(Sequence[Answer]):
     @overload
     def __getitem__(self, index: slice) -> "Answers": ...
     def __getitem__(self, index: int | slice) -> "Answer | Answers":
-        rows, scores, known, by_absence = (a[index] for a in (self._rows, self._scores, self._known, self._by_absence))
+        columns: tuple[Any, ...] = self._rows, self._scores, self._known, self._by_absence
+        rows, scores, known, by_absence = (column[index] for column in columns)
         if isinstance(index, slice):
             return evolve(self, rows=rows, scores=scores, known=known, by_absence=by_absence)
         return Answer(tuple(self._names.spell(rows)), float(scores), bool(known), bool(by_absence))

@@ -153,5 +153,6 @@ def _with_split(graph: Graph, model: Model) -> Graph:
             raise ModelError(message, hint="Evaluate it on the graph it was trained on.")
     if "valid" in graph.splits or not len(model.held_out):
         return graph
-    ids = graph.entity_names.lookup(model.entity_names.names), graph.relation_names.lookup(model.relation_names.names)
-    return with_valid(graph, renumber(model.held_out, *ids))
+    entity_ids = graph.entity_names.lookup(model.entity_names.names)
+    relation_ids = graph.relation_names.lookup(model.relation_names.names)
+    return with_valid(graph, renumber(model.held_out, entity_ids, relation_ids))

@@ -117,15 +117,13 @@ class BiDAG(Embedding):
                 part.gate.from_input.weight[2 * dim :] *= 0.1
 
     def anchor(self, entities: Tensor) -> Tensor:
-        points: Tensor = self.entities(entities)
-        return points
+        return self.entities(entities)
 
     def project(self, states: Tensor, relations: Tensor) -> Tensor:
-        points: Tensor = self.gate(states, self.relations(relations))
-        return points
+        return self.gate(states, self.relations(relations))
 
     def intersect(self, branches: Tensor) -> Tensor:
-        weights: Tensor = self.attention(branches).float().softmax(0)
+        weights = self.attention(branches).float().softmax(0)
         return (weights * branches).sum(0)
 
     def query_channels(self, roots: Sequence[Value]) -> Tensor:

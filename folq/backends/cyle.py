@@ -46,6 +46,35 @@ def cylinder_slopes(query: Any, entity: Any, weight: Any) -> Any:
     return (to_axis[0], to_axis[1], to_aperture[0], to_aperture[1], -by_height), to_entity
 
 
+class _EntityChannels(torch.autograd.Function):
+    """Entity rows to cos a, sin a and height, in place. Autograd would allocate a dozen tables for it."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, rho: float) -> Tensor:
+        raw_axis, raw_height = rows.chunk(2, dim=1)
+        channels = rows.new_empty(len(rows), 3, raw_axis.shape[1])
+        cos, sin, height = channels.unbind(1)
+        axis = torch.div(raw_axis, rho).tanh_().mul_(pi)
+        torch.cos(axis, out=cos)
+        torch.sin(axis, out=sin)
+        torch.tanh(raw_height, out=height).mul_(pi)
+        context.rho = rho
+        context.save_for_backward(axis, channels)
+        return channels
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        axis, channels = context.saved_tensors
+        (cos, sin, height), (by_cos, by_sin, by_height) = channels.unbind(1), upstream.unbind(1)
+        gradient = axis.new_empty(len(axis), 2 * axis.shape[1])
+        to_axis, to_height = gradient.chunk(2, dim=1)
+        # The slope of y = π tanh x is π - y² / π. The height's half is scratch space until its turn.
+        torch.mul(by_sin, cos, out=to_height).addcmul_(by_cos, sin, value=-1)
+        torch.mul(axis, axis, out=to_axis).sub_(pi**2).mul_(to_height).mul_(-1 / (pi * context.rho))
+        torch.mul(height, height, out=to_height).sub_(pi**2).mul_(by_height).mul_(-1 / pi)
+        return gradient, None
+
+
 class CylE(Embedding):
     operators = frozenset({Anchor, Project, Intersect, Complement})
     distance = Distance(cylinder_term, cylinder_slopes, query_channels=5, entity_channels=3)
@@ -90,7 +119,7 @@ class CylE(Embedding):
 
     def intersect(self, branches: Tensor) -> Tensor:
         """A weighted mean per coordinate. That of the axes is arithmetic, not circular, as published."""
-        weights: Tensor = self.attention(branches.flatten(2)).float().softmax(0)
+        weights = self.attention(branches.flatten(2)).float().softmax(0)
         return (weights.unsqueeze(2) * branches).sum(0)
 
     def complement(self, states: Tensor) -> Tensor:
@@ -103,8 +132,7 @@ class CylE(Embedding):
         return torch.stack([axis.cos(), axis.sin(), aperture.cos(), aperture.sin(), height], dim=1)
 
     def entity_channels(self, rows: Tensor) -> Tensor:
-        axis, height = self.squash(rows, 2).unbind(1)
-        return torch.stack([axis.cos(), axis.sin(), height], dim=1)
+        return _EntityChannels.apply(rows, self.rho)
 
     def similarity(self, distances: Tensor) -> Tensor:
         return self.gamma - self.scale * distances

@@ -82,8 +82,7 @@ class Embedding(nn.Module):
             return derive()
         if key not in self._kept:
             self._kept[key] = derive()
-        result: _T = self._kept[key]
-        return result
+        return self._kept[key]
 
     def train(self, mode: bool = True) -> Self:
         self._kept = {}

@@ -160,7 +160,7 @@ class Traversal:
     def _search(self, node: Node, rows: Bindings, stop_at_first: bool) -> tuple[Ids, Ids]:
         """(row, member) pairs, found by drawing from the smallest part and testing the rest."""
         parts = node.parts if isinstance(node, Intersect) else (node,)
-        sources = [part for part in parts if not isinstance(part, Complement | Whether)] or [Everything()]
+        sources: list[Node] = [part for part in parts if not isinstance(part, Complement | Whether)] or [Everything()]
         smallest = np.zeros(rows.size, np.int64)
         if len(sources) > 1:
             smallest = np.argmin([self.estimate(source, rows) for source in sources], axis=0)

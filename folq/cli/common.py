@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 import folq
 from folq.api.answers import printable
@@ -22,6 +23,8 @@ def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
     """Parse and call `options.command`. A user's mistake is one message and exit code 2."""
     parser.add_argument("--version", action="version", version=f"folq {folq.__version__}")
     options = parser.parse_args(arguments)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a name that the terminal's encoding lacks.
     try:
         options.command(options)
         sys.stdout.flush()

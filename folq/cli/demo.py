@@ -5,12 +5,12 @@ import random
 import folq
 from folq.graph.loading import WORLD
 
-QUESTION = "exists C: borders(Brazil, C) and city_in(?City, C)"
+QUESTION = 'exists C: on_continent(C, "South America") and city_in(?City, C)'
 _HIDDEN_SHARE = 0.2
-_PREDICTIONS = 15
+_PREDICTIONS = 20
 
 
-def demo(minutes: float = 0.4) -> None:
+def demo(minutes: float = 0.3) -> None:
     world = folq.load(WORLD)
     located = [fact for fact in world.triples() if fact[1] == "city_in"]
     hidden = set(random.Random(0).sample(located, round(_HIDDEN_SHARE * len(located))))
@@ -24,7 +24,7 @@ def demo(minutes: float = 0.4) -> None:
     query = folq.query(QUESTION)
     stored = [answer.entity for answer in query.answer(graph)]
     lost = {answer.entity for answer in query.answer(world)}.difference(stored)
-    print(f"\nWhich large cities lie in a country that borders Brazil?\n\n    {QUESTION}\n")
+    print(f"\nWhich large cities lie in a South American country?\n\n    {QUESTION}\n")
     print(f"The stored facts give {len(stored)}: {', '.join(stored[:6])}, ...")
     print(f"Hiding facts lost {len(lost)} more. The model's best guesses, of {len(graph.entities):,} entities:\n")
     predicted = query.answer(graph, model, top=_PREDICTIONS, new_only=True)

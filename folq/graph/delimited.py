@@ -18,14 +18,14 @@ Row = tuple[int, list[str]]
 _SAMPLE_ROWS = 200
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path) -> Iterator[Row]:
     """Every row that is not blank."""
     text = _read_text(path)
     separator = _find_separator(text, path)
     quoted = '"' in text and (separator != "\t" or _tsv_is_quoted(text))
     reader = _reader(text, separator, quoted, strict=True)
     try:
-        return list(_rows(reader))
+        yield from _rows(reader)
     except csv.Error as error:
         hint = 'Put a name that has quotes in quotes, and double its own: """Weird Al"" Yankovic".'
         raise DataError(f"{path}, line {reader.line_num}: {error}", hint=hint) from None
@@ -46,7 +46,7 @@ def _read_text(path: Path) -> str:
 
 
 def _reader(text: str, separator: str, quoted: bool, strict: bool) -> Any:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     lines = io.StringIO(text, newline="")
     return csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=strict)
 

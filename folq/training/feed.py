@@ -38,9 +38,8 @@ class Feed:
 
     def _take(self, shape: str, count: int) -> Queries:
         if len(self._order[shape]) < count:
-            self._refill(shape, _POOL_SIZE)
-        # A pool smaller than the batch is repeated.
-        rows, self._order[shape] = np.resize(self._order[shape][:count], count), self._order[shape][count:]
+            self._refill(shape, max(_POOL_SIZE, count))
+        rows, self._order[shape] = self._order[shape][:count], self._order[shape][count:]
         return self._pools[shape].take(rows)
 
     def _refill(self, shape: str, size: int) -> bool:
@@ -50,8 +49,8 @@ class Feed:
                 self._pools[shape] = fresh
             elif shape not in self._pools:
                 return False
-            if len(fresh) < size and fresh.answers.counts.sum() < 100 * size:
-                self._fixed.add(shape)  # These are about all that the graph has.
-        passes = 1 if shape in self._fixed else _PASSES
-        self._order[shape] = np.concatenate([self.rng.permutation(len(self._pools[shape])) for _ in range(passes)])
+        pool = len(self._pools[shape])
+        # A small pool is used as often as a full one, so that it is not drawn again every few steps.
+        passes = -(-_PASSES * size // pool)
+        self._order[shape] = self.rng.permuted(np.tile(np.arange(pool), (passes, 1)), axis=1).ravel()
         return True

@@ -23,7 +23,7 @@ class Learner:
         self._sparse = not recipe.paper and touched < _SPARSE_BELOW * table.num_embeddings
         # Look-ups give sparse gradients. For dense Adam they add into one buffer, with no table-sized temporary.
         table.sparse = True
-        table.weight.grad = None if self._sparse else torch.zeros_like(table.weight)
+        self._table_grad = table.weight.grad = None if self._sparse else torch.zeros_like(table.weight)
         self.optimisers = self._new_optimisers()
 
     def next_batch(self) -> list[Queries]:
@@ -44,8 +44,8 @@ class Learner:
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["factor"]
             optimiser.step()
-        for parameter in self.model.parameters():
-            parameter.grad = parameter.grad.zero_() if parameter is table and not self._sparse else None
+        self.model.zero_grad()
+        table.grad = None if self._table_grad is None else self._table_grad.zero_()
         return loss.detach()
 
     def _schedule(self, progress: float) -> float:

@@ -25,8 +25,10 @@ def mean_over(shapes: tuple[str, ...], measured: Mapping[str, Metrics]) -> Metri
     parts = [measured[shape] for shape in shapes if shape in measured]
     if not parts:
         return None
-    means = (fmean(getattr(part, name) for part in parts) for name in ("mrr", "hits1", "hits3", "hits10"))
-    return Metrics(*means, queries=sum(part.queries for part in parts))  # type: ignore[misc]
+    mrr, hits1, hits3, hits10 = (
+        fmean(getattr(part, name) for part in parts) for name in ("mrr", "hits1", "hits3", "hits10")
+    )
+    return Metrics(mrr, hits1, hits3, hits10, sum(part.queries for part in parts))
 
 
 @frozen(repr=False)

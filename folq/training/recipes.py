@@ -10,7 +10,7 @@ from folq.graph.download import BENCHMARKS
 from folq.graph.graph import Graph
 
 _PAPER_SHARES = dict.fromkeys(("1p", "2p", "3p", "2i", "3i"), 1.0) | dict.fromkeys(NEGATION_SHAPES, 0.1)
-_DEFAULT_SHARES = {"1p": 0.6, "2p": 0.4, "3p": 0.4, "2i": 1.0, "3i": 1.0} | dict.fromkeys(NEGATION_SHAPES, 0.04)
+_DEFAULT_SHARES = {"1p": 1.0, "2p": 0.5, "3p": 0.5, "2i": 1.0, "3i": 1.0} | dict.fromkeys(NEGATION_SHAPES, 0.05)
 _FACTS_PER_MINUTE = 25_000
 _STEPS_PER_MINUTE = 2000  # On two cores, roughly. It sizes a model whose budget is in steps.
 _MOST_TABLE_FLOATS = 1 << 27
@@ -74,8 +74,10 @@ def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int |
     entities = len(graph.entities)
     floats = min(128 * minutes**0.3, 4 * entities**0.5, 384)
     floats = 32 * max(1, min(max(2, round(floats / 32)), _MOST_TABLE_FLOATS // (32 * entities)))  # For each entity.
+    # A narrow margin keeps a small graph from being learned by heart, missing facts included.
+    gamma = round(min(20, max(3, 0.06 * len(graph.facts("train")) ** 0.5)))
     recipe = Recipe(
-        sizes={"dim": floats, "gamma": 20},
+        sizes={"dim": floats, "gamma": gamma},
         shares=_DEFAULT_SHARES,
         batch_size=512,
         positives=8,

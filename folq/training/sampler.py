@@ -12,13 +12,14 @@ from folq.backends.traversal import Traversal
 from folq.compiler.plan import Anchor, Intersect, Node, Project, walk
 from folq.compiler.shapes import NEGATION_SHAPES, template
 from folq.graph.edges import Edges
-from folq.graph.sets import Ids, Mask, Sets, distinct_rows
+from folq.graph.sets import Ids, Mask, Sets
 
 MOST_HARD_ANSWERS = 100
 _MOST_ANSWERS = 20_000  # A query through a hub of a large graph costs much and teaches little.
 _MOST_ANSWERS_IN_ALL = 10_000_000
 _DRAWS_PER_ROUND = 4096
-_DRAWS_PER_QUERY = 200  # Then the graph is taken to have no more queries of the shape.
+# After so many draws, the graph is taken to have no more queries of the shape.
+_DRAWS_PER_QUERY, _DRAWS_PER_HELD_OUT_QUERY, _LEAST_DRAWS = 6, 200, 20_000
 
 
 @frozen(eq=False)
@@ -61,17 +62,14 @@ def sample(shape: str, count: int, rng: np.random.Generator, full: Edges, small:
     if shape == "1p":
         every = one_hop(full, small)
         return every.take(rng.permutation(len(every))[:count])
-    tried = np.empty((0, len(template(shape).slots)), np.int64)
-    parts = [Queries.of(shape, tried, Sets.from_lists([]))]
+    parts = [Queries.of(shape, np.empty((0, len(template(shape).slots)), np.int64), Sets.from_lists([]))]
+    tried: set[bytes] = set()
     found = answers = draws = 0
-    most_draws = _DRAWS_PER_QUERY * max(count, 100)
+    most_draws = max(_LEAST_DRAWS, count * (_DRAWS_PER_QUERY if small is None else _DRAWS_PER_HELD_OUT_QUERY))
     while len(full.groups) and found < count and answers < _MOST_ANSWERS_IN_ALL and draws < most_draws:
         size = min(max(2 * count, draws, 256), _DRAWS_PER_ROUND)
         draws += size
-        candidates = np.concatenate([tried, _ground(shape, size, rng, full)])
-        first = np.sort(distinct_rows(list(candidates.T))[0])
-        fresh, tried = candidates[first[len(tried) :]], candidates[first]
-        if not len(fresh):
+        if not len(fresh := _untried(_ground(shape, size, rng, full), tried)):
             break
         parts.append(part := _answered(shape, fresh, full, small))
         found, answers = found + len(part), answers + int(part.answers.counts.sum() + part.easy.counts.sum())
@@ -86,6 +84,14 @@ def one_hop(full: Edges, small: Edges | None = None) -> Queries:
     easy = small.follow(full.group_sources, full.group_relations)
     grown = full.groups.counts > easy.counts
     return Queries("1p", ids[grown], full.groups.take(grown).without(easy.take(grown)), easy.take(grown))
+
+
+def _untried(ids: Ids, tried: set[bytes]) -> Ids:
+    """The distinct rows that are not in `tried`, to which they are added."""
+    rows = ids.view(f"V{ids.itemsize * ids.shape[1]}").ravel().tolist()
+    fresh = [row for row in dict.fromkeys(rows) if row not in tried]
+    tried.update(fresh)
+    return np.frombuffer(b"".join(fresh), np.int64).reshape(-1, ids.shape[1])
 
 
 def _answered(shape: str, ids: Ids, full: Edges, small: Edges | None) -> Queries:

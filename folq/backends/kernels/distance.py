@@ -47,8 +47,7 @@ class Distance:
 
     def plain(self, queries: Tensor, entities: Tensor) -> Tensor:
         """The definition: [..., channels, d] against [..., channels, d], broadcasting."""
-        terms: Tensor = self.term(queries.unbind(-2), entities.unbind(-2))
-        return terms.sum(-1)
+        return self.term(queries.unbind(-2), entities.unbind(-2)).sum(-1)
 
     def __call__(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
         """[n, channels, d] against [m, channels, d], giving [n, m]; or against the rows `chosen` [n, k]."""
@@ -61,10 +60,8 @@ class Distance:
             )
             return self(pad(queries, (0, spare)), pad(entities, (0, spare)), chosen) - blank
         if chosen is None:
-            distances: Tensor = _AllPairs.apply(self.loops, queries.contiguous(), entities.contiguous())
-        else:
-            distances = _ListedPairs.apply(self.loops, queries.contiguous(), entities.contiguous(), chosen)
-        return distances
+            return _AllPairs.apply(self.loops, queries.contiguous(), entities.contiguous())
+        return _ListedPairs.apply(self.loops, queries.contiguous(), entities.contiguous(), chosen)
 
     def tiled(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
         """For any device: the definition on tiles of bounded size, recomputed for the backward pass."""

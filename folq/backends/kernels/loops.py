@@ -115,7 +115,7 @@ def build_loops(term: Any, slopes: Any, query_channels: int, entity_channels: in
                         accumulate(query_grad, i, k, to_query)
                         accumulate(entity_grad, j, k, to_entity)
 
-    loops = (all_forward, all_backward, listed_forward, listed_backward)
+    loops: tuple[Any, ...] = (all_forward, all_backward, listed_forward, listed_backward)
     for loop in loops:
         loop.__qualname__ = f"{loop.__name__}_{term.__name__}"  # One cache file for each distance.
     return Loops(*map(cached_kernel, loops))
