@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from test_docs import blocks
 from torch._subclasses import FakeTensorMode
 
 import folq
@@ -14,29 +15,9 @@ from folq.training.feed import Feed
 from folq.training.losses import batch_loss
 from folq.training.recipes import default_recipe, paper_recipe
 
-PLUG_IN = """
-from folq.backends.bidag import BiDAG
-from folq.backends.embedding import Embedding
-from folq.compiler.plan import Anchor, Project
-
-class TransE(Embedding):
-    operators = frozenset({Anchor, Project})
-    distance = BiDAG.distance
-
-    def __init__(self, entity_count, direction_count, dim, gamma):
-        super().__init__(entity_count, 1, dim, gamma)
-        self.relations = self.table(direction_count, dim)
-
-    def anchor(self, entities):
-        return self.entities(entities)
-
-    def project(self, states, relations):
-        return states + self.relations(relations)
-"""
-
 
 def test_a_plug_in_trains_saves_answers_and_refuses(tmp_path, monkeypatch, world):
-    (tmp_path / "folq_transe.py").write_text(PLUG_IN)
+    (tmp_path / "folq_transe.py").write_text(blocks("docs/architecture.md", "python")[0])
     (metadata := tmp_path / "folq_transe-1.dist-info").mkdir()
     (metadata / "METADATA").write_text("Name: folq-transe\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[folq.backends]\ntranse = folq_transe:TransE\n")

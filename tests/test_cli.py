@@ -47,7 +47,8 @@ def test_explain_info_and_sample(capsys, world):
 
 def test_yes_and_no_in_each_format(capsys):
     assert output(capsys, "ask", "world", "borders(Brazil, Peru)") == "yes\n"
-    assert not json.loads(output(capsys, "ask", "world", "borders(Brazil, Chile)", "--format", "json"))[0]["known"]
+    assert json.loads(output(capsys, "ask", "world", "borders(Brazil, Peru)", "--format", "json"))[0]["known"]
+    assert json.loads(output(capsys, "ask", "world", "borders(Brazil, Chile)", "--format", "json")) == []
 
 
 def test_csv_cells_are_never_formulas(tmp_path, capsys):

@@ -61,7 +61,7 @@ def test_nan_is_an_error_not_a_rank(world, cyle):
 
 def test_results_depend_on_neither_file_order_nor_chunk_size(world, cyle, monkeypatch):
     expected = folq.evaluate(cyle, world)
-    monkeypatch.setattr(model_module, "_QUERIES_AT_ONCE", 77)
+    monkeypatch.setattr(model_module, "_MOST_AT_ONCE", 77)
     shuffled = folq.evaluate(cyle, list(world.triples())[::-1])
     assert [m.mrr for m in shuffled.values()] == pytest.approx([m.mrr for m in expected.values()], rel=1e-3)
 

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from parity_models import our_names, read_parity
+from safetensors.torch import save_file
 
 import folq
 
@@ -73,3 +76,20 @@ def test_foreign_settings_are_an_error(cyle, tmp_path, change, message):
     settings.write_text(json.dumps(json.loads(settings.read_text()) | change))
     with pytest.raises(folq.ModelError, match=message):
         folq.load_model(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["bidag", "cyle"])
+def test_format_version_1_opens(tmp_path, name):
+    """Written out here, not by `save`, so that a change to the format cannot pass unnoticed."""
+    parity = read_parity(name)
+    sizes = dict(parity["config"], dim=parity["config"]["d"])
+    sizes = {key: sizes[key] for key in sizes.keys() & {"dim", "gamma", "layers", "heads", "hidden"}}
+    settings = {"format": "folq-model", "version": 1, "backend": name, "sizes": sizes, "training": {}}
+    (tmp_path / "settings.json").write_text(json.dumps(settings))
+    (tmp_path / "names.json").write_text(json.dumps({"entities": list("012345678"), "relations": list("pqr")}))
+    tensors = our_names(name, {key: torch.tensor(value) for key, value in parity["parameters"].items()})
+    save_file({**tensors, "held_out": torch.empty(0, 3, dtype=torch.int64)}, tmp_path / "model.safetensors")
+
+    case, graph = parity["cases"][0], folq.load([(i, "p", i) for i in range(9)])
+    assert case["query"] == [8, [0]]
+    np.testing.assert_allclose(folq.query("p(8, ?X)").scores(graph, tmp_path), case["scores"], atol=1e-4)

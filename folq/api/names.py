@@ -6,7 +6,8 @@ from folq.backends.model import Model
 from folq.compiler.lowering import Slot
 from folq.compiler.program import Program
 from folq.errors import UnknownName
-from folq.graph.graph import Graph, as_name
+from folq.graph.graph import Graph
+from folq.graph.memory import as_name
 from folq.language.printing import quote
 from folq.language.syntax import Constant, Parameter
 

@@ -17,7 +17,7 @@ from folq.graph.sets import Ids
 from folq.graph.vocabulary import Vocabulary
 
 _SCORES_AT_ONCE = 1 << 22
-_QUERIES_AT_ONCE = 1024
+_FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 1024  # Queries. With fewer, reading the entity table would dominate.
 
 
 @define(eq=False, repr=False)
@@ -60,7 +60,7 @@ class Model:
         aligned = np.array_equal(entity_ids, np.arange(len(self.entity_names)))
         width = max(len(entity_ids), len(self.entity_names))
         translated = [self._translate(batch, graph) for batch in batches]
-        for chunk in _chunks(translated, min(_QUERIES_AT_ONCE, _SCORES_AT_ONCE // width)):
+        for chunk in _chunks(translated, min(_MOST_AT_ONCE, max(_FEWEST_AT_ONCE, _SCORES_AT_ONCE // width))):
             scores = self.backend.score(chunk, stored)
             if np.isnan(scores.max()):
                 raise ModelError(f"the {self.name} model gives NaN scores", hint="It has diverged. Train it again.")

@@ -90,7 +90,7 @@ def _read(path: Path, device: torch.device) -> Model:
     entities, relations = Vocabulary(names["entities"]), Vocabulary(names["relations"])
     tensors = load((path / _WEIGHTS).read_bytes())
     held_out = tensors.pop(_HELD_OUT).numpy()
-    with torch.random.fork_rng(devices=[]):  # Building draws initial values, which must not move the user's seed.
+    with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
         backend = backend_class(settings["backend"])(len(entities), 2 * len(relations), **settings["sizes"])
     backend.load_state_dict(tensors, assign=True)
     backend = backend.to(device).eval()

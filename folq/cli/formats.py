@@ -15,8 +15,6 @@ def write_answers(answers: Answers, style: str) -> None:
         print(answers.to_text())
         return
     table = answers.to_dict()
-    if not answers.columns and not answers:  # "No" is an answer too.
-        table = {"score": [0.0], "known": [False], "by_absence": [False]}
     rows = zip(*table.values(), strict=True)
     if style == "json":
         lines = (json.dumps(dict(zip(table, map(_finite, row), strict=True))) for row in rows)

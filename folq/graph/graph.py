@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from folq.errors import DataError
+from folq.errors import DataError, check_choice
 from folq.graph.edges import Edges
+from folq.graph.memory import checked_triples
 from folq.graph.sets import Ids, distinct_rows
 from folq.graph.vocabulary import Vocabulary
 
@@ -65,6 +66,8 @@ class Graph:
 
     def facts(self, *splits: str) -> Ids:
         """[facts, 3] ids of all splits, or of those named. A split that the graph lacks is empty."""
+        for split in splits:
+            check_choice("split", split, SPLITS, DataError)
         chosen = [self.splits[split] for split in splits or SPLITS if split in self.splits]
         return np.concatenate([np.empty((0, 3), np.int64), *chosen])
 
@@ -94,23 +97,3 @@ class Graph:
         kept = {split: facts[first & (owners == number)] for number, split in enumerate(present)}
         self.splits = {split: facts for split, facts in kept.items() if len(facts) or split == "train"}
         self._edges: dict[tuple[str, ...], Edges] = {}
-
-
-def as_name(value: object) -> str | None:
-    """The name that a Python value stands for, if any. Whole numbers name what their digits do."""
-    if isinstance(value, str):
-        return str.__str__(value) or None
-    return str(value) if isinstance(value, int | np.integer) and not isinstance(value, bool) else None
-
-
-def checked_triples(triples: Iterable[Any]) -> list[Sequence[str]]:
-    hint = 'Give (head, relation, tail) names, as in [("Brazil", "borders", "Peru")].'
-    if not isinstance(triples, Iterable):
-        raise DataError(f"cannot read facts from {type(triples).__name__}", hint=hint)
-    checked: list[Sequence[str]] = []
-    for number, triple in enumerate(triples, 1):
-        names = [as_name(part) or "" for part in triple] if isinstance(triple, tuple | list | np.ndarray) else []
-        if len(names) != 3 or not all(names):
-            raise DataError(f"fact {number} is not three names: {triple!r:.200}", hint=hint)
-        checked.append(names)
-    return checked

@@ -1,15 +1,15 @@
 """`folq.load`: telling the kinds of source apart."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from folq.errors import DataError
 from folq.graph import betae
 from folq.graph.download import BENCHMARKS, fetch
-from folq.graph.graph import Graph, checked_triples
-from folq.graph.tables import find_columns, read_triples
+from folq.graph.graph import Graph
+from folq.graph.memory import checked_triples
+from folq.graph.tables import read_triples
 
 WORLD = Path(__file__).parent / "world" / "world.tsv"
 _SPLIT_NAMES = {
@@ -36,9 +36,7 @@ def load(source: Any, *, header: bool | None = None) -> Graph:
     elif isinstance(source, list | tuple) and source and all(isinstance(item, str | os.PathLike) for item in source):
         graph = Graph.from_names({"train": [fact for item in source for fact in read_triples(Path(item), header)]})
     else:
-        graph = Graph.from_names(
-            {"train": checked_triples(_frame_rows(source) if hasattr(source, "columns") else source)}
-        )
+        graph = Graph.from_names({"train": checked_triples(source)})
     if not len(graph):
         where = source if isinstance(source, str | os.PathLike) else "the source"
         raise DataError(f"{where} has no facts", hint="A graph needs at least one (head, relation, tail).")
@@ -86,12 +84,3 @@ def _split_files(folder: Path) -> dict[str, Path]:
         hint = "A folder needs train.tsv, and may have valid.tsv and test.tsv. Or give the path of one file."
         raise DataError(f"{folder} has no train file", hint=hint)
     return files
-
-
-def _frame_rows(frame: Any) -> Sequence[Any]:
-    names = list(frame.columns)
-    columns = find_columns(list(map(str, names)))
-    if columns is None and len(names) != 3:
-        hint = "Select three columns, or name them head, relation and tail."
-        raise DataError(f"cannot tell which of these columns hold the facts: {names}", hint=hint)
-    return list(zip(*(frame[names[column]] for column in columns or range(3)), strict=True))

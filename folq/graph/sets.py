@@ -87,8 +87,8 @@ class Sets:
 
     def choose(self, rng: np.random.Generator, draws: int = 1) -> Ids:
         """[rows, draws] uniform members, with replacement. No row may be empty."""
-        offsets: Ids = rng.integers(self.counts[:, None], size=(len(self), draws))
-        return self.values[self.starts[:, None] + offsets]
+        offsets = rng.integers(self.counts[:, None], size=(len(self), draws))
+        return np.take(self.values, self.starts[:, None] + offsets)
 
     def has(self, rows: Ids, values: Ids) -> Mask:
         """Whether each value is in the set of its row."""

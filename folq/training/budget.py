@@ -14,15 +14,15 @@ class Budget:
     started: float
     reserved: float = 0.0
     """Seconds set aside for the last validation."""
-    _first_step: float | None = None
+    _first_step: float = 0.0
 
     @property
     def elapsed(self) -> float:
         return monotonic() - self.started
 
     def progress(self, steps_done: int) -> float:
-        """From 0 to 1, and 1 or more when spent. It starts at the first step, however long preparing took."""
-        if self._first_step is None:
+        """From 0 to 1, and 1 or more when spent. It starts after the first step, which compiles kernels."""
+        if steps_done <= 1:
             self._first_step = self.elapsed
         if self.seconds is None:
             return (steps_done + 0.5) / (self.steps or 1)  # Mid-step, so that no step has a rate of 0.
@@ -32,7 +32,7 @@ class Budget:
     def seconds_left(self, steps_done: int) -> float:
         if self.seconds is not None:
             return max(0.0, self.seconds - self.elapsed)
-        return (self.elapsed - (self._first_step or 0)) * ((self.steps or 0) / max(steps_done, 1) - 1)
+        return (self.elapsed - self._first_step) * ((self.steps or 0) / max(steps_done, 1) - 1)
 
     def __str__(self) -> str:
         return f"{self.steps:,} steps" if self.seconds is None else f"{self.seconds / 60:.3g} minutes"

@@ -65,7 +65,7 @@ def paper_recipe(model: str, graph: Graph) -> Recipe:
 
 
 def default_minutes(graph: Graph) -> float:
-    return round(min(30.0, max(0.1, len(graph.facts("train")) / _FACTS_PER_MINUTE)), 1)
+    return round(min(30.0, max(0.3, len(graph.facts("train")) / _FACTS_PER_MINUTE)), 1)
 
 
 def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int | None) -> Recipe:

@@ -111,7 +111,7 @@ class _Validator:
 
     def __init__(self, model: Model, backend: Embedding, graph: Graph, shapes: list[str], keep_best: bool) -> None:
         self.model, self.backend, self.graph, self.keep_best = model, backend, graph, keep_best
-        most = min(300, max(10, _SCORES_PER_SHAPE // len(graph.entities)))
+        most = min(300, max(50, _SCORES_PER_SHAPE // len(graph.entities)))
         self.queries = held_out_queries(graph, "valid", shapes, most)[0] if shapes and "valid" in graph.splits else []
         self.history: list[dict[str, Any]] = []
         self.best: tuple[float, int, dict[str, torch.Tensor]] | None = None
