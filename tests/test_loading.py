@@ -58,9 +58,18 @@ def test_gzip_spaces_and_several_files(tmp_path):
     assert len(folq.load([tmp_path / "graph.tsv.gz", str(tmp_path / "more.txt")])) == 6
 
 
+@pytest.mark.parametrize("separator", "\t,")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC])
+@pytest.mark.parametrize("odd", ["plain", "a\tb", "a\nb", "a, b", '"a"'])
+def test_what_the_csv_module_writes_reads_back(tmp_path, separator, quoting, odd):
+    rows = [(1, "next", 2), (2, "next", 3), (3, odd, 4)]
+    graph = load_text(tmp_path, written(rows, delimiter=separator, quoting=quoting))
+    assert list(graph.triples()) == [tuple(map(str, row)) for row in rows]
+
+
 @pytest.mark.parametrize("tails", [['"Heroes"', "Low"], ['"open', 'close"'], ['12"', '7"']])
 def test_quotes_that_belong_to_names_in_a_tsv(tmp_path, tails):
-    graph = load_text(tmp_path, "".join(f"Bowie\tmade\t{tail}\n" for tail in tails))
+    graph = load_text(tmp_path, "Albums\n" + "".join(f"Bowie\tmade\t{tail}\n" for tail in tails))
     assert [tail for _, _, tail in graph.triples()] == tails
 
 

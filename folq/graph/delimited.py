@@ -3,8 +3,9 @@
 import csv
 import gzip
 import io
+import re
 import zlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,8 @@ Row = tuple[int, list[str]]
 """A line number, and the cells without surrounding spaces or empty ones at the end."""
 
 _SAMPLE_ROWS = 200
+_QUOTED_CELL = re.compile(r'(?<![^\t\r\n])"((?:[^"]++|"")*+)"')
+_TEXT_CELL = re.compile(r"[^\W\d][^\t\r\n]*")
 
 
 def read_rows(path: Path) -> Iterator[Row]:
@@ -63,14 +66,14 @@ def _rows(reader: Any) -> Iterator[Row]:
 def _find_separator(text: str, path: Path) -> str:
     """The one that splits most rows into three or more cells. Names rarely hold tabs, and often spaces."""
     start = text[: 1 << 16]
-    if "\t" in start:
-        return "\t"
+    lines = [line for line in start.splitlines() if line.strip()][:_SAMPLE_ROWS]
     agreement = {}
     for separator in ",;|":
         rows = islice(_rows(_reader(start, separator, quoted=True, strict=False)), _SAMPLE_ROWS)
         agreement[separator] = max(Counter(len(cells) for _, cells in rows if len(cells) >= 3).values(), default=0)
     best, second, _ = sorted(agreement, key=agreement.__getitem__, reverse=True)
-    lines = [line for line in start.splitlines()[:_SAMPLE_ROWS] if line.strip()]
+    if sum("\t" in line for line in lines) >= max(1, agreement[best]):
+        return "\t"
     if 2 * agreement[best] < len(lines) < 2 * sum(len(line.split()) == 3 for line in lines):
         return " "
     if agreement[best] == agreement[second] > 0:
@@ -82,14 +85,13 @@ def _find_separator(text: str, path: Path) -> str:
 def _tsv_is_quoted(text: str) -> bool:
     """Whether a program put the quotes there, or they belong to the names, as in `"Weird Al" Yankovic`."""
     try:
-        rows = list(_rows(_reader(text, "\t", quoted=True, strict=True)))
+        deque(_reader(text, "\t", quoted=True, strict=True), maxlen=0)
     except csv.Error:
         return False
-    plain = list(_rows(_reader(text, "\t", quoted=False, strict=False)))
-    if len(plain) != len(rows) or any(len(a) != len(b) for (_, a), (_, b) in zip(plain, rows, strict=True)):
-        # A tab or line end inside quotes. It is a stray pair of quotes if every line stands on its own.
-        return len({len(cells) for _, cells in plain}) > 1
-    cells = [(raw, meant) for (_, a), (_, b) in zip(plain, rows, strict=True) for raw, meant in zip(a, b, strict=True)]
-    wrapped = [meant for raw, meant in cells if raw != meant]
-    # Programs quote either every text cell, or just those with a quote or a comma.
-    return 2 * len(wrapped) > len(cells) or all(set(meant) & set('",;') for meant in wrapped)
+    wrapped = _QUOTED_CELL.findall(text)
+    if any("\t" in cell and ("\n" in cell or "\r" in cell) for cell in wrapped):
+        return False  # Two stray quotes, with whole rows between them.
+    # Programs quote either the cells that need it (a spreadsheet counts commas), or every cell of text.
+    if any(set(cell) & set('"\t\r\n') for cell in wrapped) or all(set(cell) & set(",;") for cell in wrapped):
+        return True
+    return len(wrapped) > 2 * len(_TEXT_CELL.findall(_QUOTED_CELL.sub("", text)))

@@ -52,7 +52,7 @@ def read_triples(path: Path, header: bool | None = None) -> list[Sequence[str]]:
 
 def find_columns(names: Sequence[str]) -> Sequence[int] | None:
     """The positions of head, relation and tail, by their usual names. Of three columns, two settle the third."""
-    folded = [name.strip("# ").casefold() for name in names]
+    folded = [name.strip('#" ').casefold() for name in names]
     for letters in _USUAL_LETTERS:
         if sorted(folded) == sorted(letters):
             return list(map(folded.index, letters))

@@ -10,6 +10,7 @@ from folq.graph.sets import Ids
 from folq.training.sampler import Queries, one_hop, sample
 
 _POOL_SIZE = 16_384
+_ROUNDED_QUERIES = 1024  # Shares are met to one query in so many, however small the batch.
 _PASSES = 3  # Over a sampled pool, each with new positives and negatives. Drawing costs this much less.
 
 
@@ -32,7 +33,7 @@ class Feed:
         chosen = [shape for shape in self.shares if shape in shapes] or list(self.shares)
         bounds = np.cumsum([0.0, *(self.shares[shape] for shape in chosen)])
         # Only a few roundings of the shares occur, because oneDNN compiles a product anew for each new size.
-        roundings = max(2, _POOL_SIZE // 16 // size)
+        roundings = max(2, _ROUNDED_QUERIES // size)
         counts = np.diff((size * (bounds / bounds[-1]) + (self.rng.integers(roundings) + 0.5) / roundings).astype(int))
         return [self._take(shape, count) for shape, count in zip(chosen, counts, strict=True) if count]
 

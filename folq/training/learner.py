@@ -33,6 +33,7 @@ class Learner:
         self.steps += 1
         return self.feed.draw(self.recipe.batch_size, shapes)
 
+    @torch.enable_grad()
     def step(self, progress: float) -> Tensor:
         """Update once, `progress` of the way through the run, and return the loss."""
         batch, table = self.next_batch(), self.model.entities.weight

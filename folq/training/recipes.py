@@ -82,14 +82,21 @@ def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int |
         batch_size=512,
         positives=8,
         negatives=min(8 * floats, max(128, entities // 8)),
-        learning_rate=min(3e-3, 0.384 / floats),
-        table_rate=8,
+        # Rates that suit a minute leave a longer run noisy until its last steps.
+        learning_rate=min(3e-3, 0.384 / floats) * max(1, minutes) ** -0.15,
+        table_rate=max(1, 8 * max(1, minutes) ** -0.35),
         warmup=0.05,
     )
     if model == "bidag":
         return evolve(recipe, sizes={**recipe.sizes, "layers": 1, "heads": 1})
     if model == "cyle":  # Two floats a coordinate, and a distance that costs more.
         sizes = {**recipe.sizes, "dim": floats // 2, "hidden": 2 * floats}
-        negatives, rate = max(128, recipe.negatives // 2), recipe.learning_rate / 2
-        return evolve(recipe, sizes=sizes, positives=4, negatives=negatives, learning_rate=rate, table_rate=15)
+        return evolve(
+            recipe,
+            sizes=sizes,
+            positives=4,
+            negatives=max(128, recipe.negatives // 2),
+            learning_rate=recipe.learning_rate / 2,
+            table_rate=recipe.table_rate * 2,
+        )
     return recipe
