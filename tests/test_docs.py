@@ -32,3 +32,8 @@ def test_the_error_shown_is_the_error_raised(world, cyle):
     with pytest.raises(folq.FolqError) as caught:
         folq.query(shown.splitlines()[1].strip()).answer(world, cyle)
     assert f"{type(caught.value).__name__}: {caught.value}\n" == shown
+
+
+def test_the_readme_shows_its_real_output(capsys):
+    exec(blocks("README.md", "python")[0], {})
+    assert capsys.readouterr().out == blocks("README.md", "text")[0]

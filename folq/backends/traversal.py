@@ -173,8 +173,9 @@ class Traversal:
                 source = source.candidates
             drawn = self.members(source, rows.take(active))
             # Rounds of bounded size hold memory down and let a satisfied row drop out early.
+            width = 1 if stop_at_first else _PAIRS_PER_ROUND
             while len(active):
-                width = max(1, _PAIRS_PER_ROUND // len(active))
+                width = max(1, min(8 * width, _PAIRS_PER_ROUND // len(active)))
                 local, entities = self.expand(Sets(drawn.values, drawn.starts, np.minimum(drawn.counts, width)))
                 passed = self._contains_all(tests, rows.take(active[local]), entities)
                 owners.append(active[local[passed]])
