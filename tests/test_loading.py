@@ -86,6 +86,7 @@ def test_quotes_that_belong_to_names_in_a_tsv(tmp_path, tails):
         ("person,likes,movie\nAl,saw,Up\nBo,saw,Up\n", "is this a header"),
         ("a\tr\tb\nc\tr\té\n".encode("latin-1"), "line 2: not UTF-8"),
         ("a\tr\tb\n".encode("utf-16-le"), "not UTF-8"),
+        ("source,target,type,label\na,b,directed,knows\n", "4 columns"),
         ("", "no facts"),
         ("head\trelation\ttail\n", "no facts"),
     ],

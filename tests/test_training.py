@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 import torch
@@ -43,6 +45,23 @@ def test_the_seed_alone_decides_the_model(name, tmp_path):
     assert same_weights(first, train(tmp_path, name, steps=5))
     assert not same_weights(first, train(RING, name, steps=5, seed=1))
     assert torch.equal(outside, torch.get_rng_state())
+
+
+@MODELS
+def test_a_step_leaves_no_tensor_for_the_cycle_collector(name, monkeypatch):
+    step, alive = learner.Learner.step, []
+
+    def counting(*arguments):
+        alive.append(sum(type(item) is torch.Tensor for item in gc.get_objects()))
+        return step(*arguments)
+
+    monkeypatch.setattr(learner.Learner, "step", counting)
+    gc.disable()
+    try:
+        train(RING, name, steps=4, validate=False)
+    finally:
+        gc.enable()
+    assert alive[3] - alive[2] == 1  # Its loss, kept for the next report.
 
 
 def test_held_out_facts_are_not_trained_on(monkeypatch):

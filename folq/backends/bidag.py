@@ -15,7 +15,7 @@ from folq.backends.embedding import Embedding, affine
 from folq.backends.interpreter import Value, join
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.lanes import with_sign_of
-from folq.backends.variable_graph import Vertex, vertices_near
+from folq.backends.variable_graph import Vertex, variable_graphs, vertices_near
 from folq.compiler.plan import Anchor, Intersect, Project
 
 
@@ -127,11 +127,11 @@ class BiDAG(Embedding):
         return (weights * branches).sum(0)
 
     def query_channels(self, roots: Sequence[Value]) -> Tensor:
-        targets = [Vertex.of(root) for root in roots]
-        for done, layer in enumerate(self.layers, 1):
-            assert isinstance(layer, Calibration)
-            # A vertex matters only if the layers that remain can carry its state to the target.
-            self.calibrate(layer, vertices_near(targets, len(self.layers) - done))
+        with variable_graphs(roots) as targets:
+            for done, layer in enumerate(self.layers, 1):
+                assert isinstance(layer, Calibration)
+                # A vertex matters only if the layers that remain can carry its state to the target.
+                self.calibrate(layer, vertices_near(targets, len(self.layers) - done))
         return join([target.states for target in targets]).unsqueeze(1)
 
     def calibrate(self, layer: Calibration, receivers: Sequence[Vertex]) -> None:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from attrs import define
+from attrs import define, field
 from torch import Tensor
 
 from folq.backends.protocol import Batch
@@ -33,30 +33,32 @@ class Value:
     size: int
     ids: Ids | None
     """Each query's entity, for an anchor; its directed relation, for a projection."""
-    states: Tensor
+    states: Tensor = field(init=False)
+
+
+_Calls = dict[tuple[int, type, int], list[Value]]
 
 
 def interpret(model: Operators, batches: Sequence[Batch], device: torch.device) -> list[Value]:
     """The computed root of every disjunct of every batch, in order."""
-    calls: dict[tuple[int, type, int], list[Value]] = defaultdict(list)
-    pending = torch.empty(0)
-
-    def schedule(node: Node, batch: Batch) -> Value:
-        operands = [schedule(operand, batch) for operand in node.operands]
-        ids = batch.ids[:, node.slot] if isinstance(node, Anchor) else None
-        if isinstance(node, Project):
-            ids = batch.ids[:, node.slot] ^ node.inverse
-        depth = max((operand.depth + 1 for operand in operands), default=0)
-        calls[depth, type(node), len(operands)].append(value := Value(node, operands, depth, len(batch), ids, pending))
-        return value
-
-    roots = [schedule(root, batch) for batch in batches for root in batch.roots]
+    calls: _Calls = defaultdict(list)
+    roots = [_schedule(root, batch, calls) for batch in batches for root in batch.roots]
     for key in sorted(calls, key=lambda key: key[0]):
         values = calls[key]
         results = _call(model, values, device).split([value.size for value in values])
         for value, states in zip(values, results, strict=True):
             value.states = states
     return roots
+
+
+def _schedule(node: Node, batch: Batch, calls: _Calls) -> Value:
+    operands = [_schedule(operand, batch, calls) for operand in node.operands]
+    ids = batch.ids[:, node.slot] if isinstance(node, Anchor) else None
+    if isinstance(node, Project):
+        ids = batch.ids[:, node.slot] ^ node.inverse
+    depth = max((operand.depth + 1 for operand in operands), default=0)
+    calls[depth, type(node), len(operands)].append(value := Value(node, operands, depth, len(batch), ids))
+    return value
 
 
 def _call(model: Operators, values: Sequence[Value], device: torch.device) -> Tensor:

@@ -1,6 +1,7 @@
 """A computed plan seen as a graph of anchors and variables, for models that pass messages over it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -37,6 +38,18 @@ class Vertex:
         relations = np.stack([np.concatenate([ids for _, ids in edges]) for edges in by_position], axis=1)
         states = torch.stack([join([sender.states for sender, _ in edges]) for edges in by_position], dim=1)
         return torch.as_tensor(relations, device=states.device), states
+
+
+@contextmanager
+def variable_graphs(roots: Sequence[Value]) -> Iterator[list[Vertex]]:
+    """Each root's target. The links are cut afterwards, or their cycles would keep every state in memory."""
+    targets = [Vertex.of(root) for root in roots]
+    yield targets
+    linked = list(targets)
+    while linked:
+        vertex = linked.pop()
+        linked += [sender for sender, _ in vertex.senders]
+        vertex.senders = []
 
 
 def vertices_near(targets: Sequence[Vertex], hops: int) -> list[Vertex]:

@@ -10,7 +10,7 @@ from folq.graph.delimited import Row, read_rows
 
 _USUAL_NAMES = (
     ("head", "subject", "source", "from"),
-    ("relation", "predicate", "type", "label", "rel"),
+    ("predicate", "relation", "rel", "type", "label"),  # KGX has the first two, and means the first.
     ("tail", "object", "target", "to"),
 )
 _USUAL_LETTERS = (["h", "r", "t"], ["s", "p", "o"])
@@ -57,6 +57,8 @@ def find_columns(names: Sequence[str]) -> Sequence[int] | None:
         if sorted(folded) == sorted(letters):
             return list(map(folded.index, letters))
     found = [next((folded.index(name) for name in usual if name in folded), -1) for usual in _USUAL_NAMES]
+    if {"type", "label"} <= set(folded) and folded[found[1]] == "type":
+        return None  # Either could be the relation.
     if len(names) == 3 and found.count(-1) == 1:
         (found[found.index(-1)],) = set(_IN_ORDER).difference(found)
     return None if -1 in found else found
