@@ -2,6 +2,7 @@
 
 from folq.api.answers import Answer, Answers
 from folq.api.models import evaluate, load_model, train
+from folq.api.proofs import Fact, Proof
 from folq.api.queries import Query, answer_all, query
 from folq.api.sampling import sample
 from folq.backends.model import Model
@@ -25,11 +26,13 @@ __all__ = [
     "Answers",
     "DataError",
     "Evaluation",
+    "Fact",
     "FolqError",
     "Graph",
     "Metrics",
     "Model",
     "ModelError",
+    "Proof",
     "Query",
     "QuerySyntaxError",
     "QueryTooLarge",

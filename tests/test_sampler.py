@@ -11,7 +11,7 @@ from folq.training.splits import choose_held_out, with_valid
 @pytest.mark.parametrize("shape", SHAPES)
 def test_held_out_queries_follow_the_benchmarks_rules(world, shape):
     rng = np.random.default_rng(0)
-    graph = with_valid(world, choose_held_out(world.facts(), rng, share=0.2))
+    graph = with_valid(world, choose_held_out(world.facts(), rng, 2000, share=0.2))
     small = folq.Graph(graph.entity_names, graph.relation_names, {"train": graph.facts("train")})
     queries = sample(shape, 30, rng, graph.edges(), small.edges())
     assert len({tuple(ids) for ids in queries.ids}) == 30

@@ -1,18 +1,23 @@
 """The rows that a query returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from html import escape
+from itertools import repeat
+from textwrap import indent
 from typing import Any, overload
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
+from folq.api.proofs import Proof
 from folq.backends.protocol import Scores
 from folq.errors import FolqError
 from folq.graph.sets import Ids, Mask
 from folq.graph.vocabulary import Vocabulary
+from folq.language.printing import printable
 
 _ROWS_SHOWN = 30
+_Prove = Callable[[Sequence[str], bool], Proof]
 
 
 @frozen
@@ -25,6 +30,11 @@ class Answer:
     """Whether the stored facts give this row."""
     by_absence: bool
     """Whether it is known only because some fact is not stored, so that a new fact could refute it."""
+    _prove: _Prove = field(eq=False, repr=False)
+
+    def why(self) -> Proof:
+        """The values of the inner variables and the facts that give this row its score."""
+        return self._prove(self.values, self.known)
 
     @property
     def entity(self) -> str:
@@ -47,8 +57,16 @@ class Answers(Sequence[Answer]):
     _scores: Scores
     _known: Mask
     _by_absence: Mask
-    notes: tuple[str, ...] = ()
+    _prove: _Prove
+    notes: tuple[str, ...]
     """What a reader should know beside the rows."""
+    approximate: bool
+    """Whether the search's beam left out predictions that could change a score."""
+    estimated_count: float | None
+    """How many answers the complete graph would give, however many rows were asked for. None for embeddings."""
+
+    def __bool__(self) -> bool:
+        return len(self) > 0 if self.columns else self.known
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -62,11 +80,12 @@ class Answers(Sequence[Answer]):
         rows, scores, known, by_absence = (column[index] for column in columns)
         if isinstance(index, slice):
             return evolve(self, rows=rows, scores=scores, known=known, by_absence=by_absence)
-        return Answer(tuple(self._names.spell(rows)), float(scores), bool(known), bool(by_absence))
+        return Answer(tuple(self._names.spell(rows)), float(scores), bool(known), bool(by_absence), self._prove)
 
     def __iter__(self) -> Iterator[Answer]:
         values = zip(*map(self._names.spell, self._rows.T), strict=True) if self.columns else [()] * len(self)
-        return map(Answer, values, self._scores.tolist(), self._known.tolist(), self._by_absence.tolist())
+        figures = self._scores.tolist(), self._known.tolist(), self._by_absence.tolist()
+        return map(Answer, values, *figures, repeat(self._prove))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Answers | list) and list(self) == list(other)
@@ -79,7 +98,7 @@ class Answers(Sequence[Answer]):
     @property
     def score(self) -> float:
         """The first row's score, or 0.0 if there is none."""
-        return self[0].score if self else 0.0
+        return self[0].score if len(self) else 0.0
 
     def to_dict(self) -> dict[str, list[Any]]:
         """Column by column. An answer column keeps its `?` only where it would clash with one of the last three."""
@@ -94,10 +113,12 @@ class Answers(Sequence[Answer]):
             raise FolqError("to_pandas needs pandas", hint="pip install pandas") from None
         return pandas.DataFrame(self.to_dict())
 
-    def to_text(self, most: int | None = None) -> str:
-        """An aligned table of the first `most` rows, or of all."""
+    def to_text(self, most: int | None = None, why: bool = False) -> str:
+        """An aligned table of the first `most` rows, or of all. With `why`, each has its proof below it."""
+        shown = self[:most]
+        proofs = [indent(f"\n{answer.why()}", "    ") for answer in shown] if why else [""] * len(shown)
         if not self.columns:
-            return ("yes, by absence" if self[0].by_absence else "yes") if self else "no"
+            return "\n".join([self._verdict() + "".join(proofs), *self.notes])
         from rich.cells import cell_len
 
         rows, notes = self._table(most)
@@ -105,14 +126,21 @@ class Answers(Sequence[Answer]):
         padded = (
             [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows
         )
-        return "\n".join([*("  ".join(row).rstrip() for row in padded), *notes])
+        lines = ("  ".join(row).rstrip() + proof for row, proof in zip(padded, ["", *proofs], strict=True))
+        return "\n".join([*lines, *notes])
+
+    def _verdict(self) -> str:
+        if not len(self):
+            return "no"
+        verdict = "not stored" if not self.known else "yes, by absence" if self[0].by_absence else "yes"
+        return verdict if self.score == 1 else f"{verdict} (score {self.score:.3f})"
 
     def __repr__(self) -> str:
         return self.to_text(_ROWS_SHOWN)
 
     def _repr_html_(self) -> str:
         if not self.columns:
-            return f"<p>{self.to_text()}</p>"
+            return f"<p>{escape(self.to_text())}</p>"
         rows, notes = self._table(_ROWS_SHOWN)
         tags = ["th", *["td"] * (len(rows) - 1)]
         body = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in zip(tags, rows, strict=True))
@@ -128,8 +156,3 @@ class Answers(Sequence[Answer]):
         if np.any(shown._by_absence):
             notes.append("by absence: true only while some fact is not in the graph")
         return [[*self.columns, "score", "status"], *rows], notes if self else ["no answers", *notes]
-
-
-def printable(text: str) -> str:
-    """Control characters spelt out, so that a name cannot move a terminal's cursor."""
-    return text if text.isprintable() else "".join(c if c.isprintable() or c > "\x9f" else repr(c)[1:-1] for c in text)

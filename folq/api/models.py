@@ -11,15 +11,17 @@ from attrs import evolve
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.compiler.program import UNIONS
-from folq.errors import DataError, ModelError, check_choice
+from folq.errors import DataError, FolqError, ModelError, check_choice
+from folq.graph.edges import renumber
 from folq.graph.graph import Graph
 from folq.graph.loading import load
+from folq.training import recipes
 from folq.training.budget import Budget
+from folq.training.fuzzy import recipe as fuzzy_recipe
 from folq.training.metrics import Evaluation
-from folq.training.recipes import default_minutes, default_recipe, paper_recipe
-from folq.training.splits import learnable, renumber, with_valid
+from folq.training.splits import learnable, with_valid
 
-DEFAULT_MODEL = "cyle"
+DEFAULT_MODEL = "fuzzy"
 PRESETS = ("default", "paper")
 PRECISIONS = ("auto", "fp32")
 EVALUATED_SPLITS = ("valid", "test")
@@ -56,32 +58,31 @@ def train(
         raise DataError("the train split has no facts")
 
     from folq.backends.embedding import Embedding
-    from folq.backends.hardware import choose_device
+    from folq.backends.fuzzy.backend import Fuzzy
+    from folq.backends.hardware import choose_device, has_fast_bf16
+    from folq.training.fuzzy.trainer import fit_fuzzy
     from folq.training.progress import reporting
+    from folq.training.run import Run
     from folq.training.trainer import fit
 
-    if not issubclass(backend_class(model), Embedding):
+    is_fuzzy = issubclass(backend_class(model), Fuzzy)
+    if not (is_fuzzy or issubclass(backend_class(model), Embedding)):
         raise ModelError(f"{model!r} has nothing to train", hint="For exact answers, ask without a model.")
+    recipe: Any
     if preset == "paper":
-        recipe = paper_recipe(model, graph)
+        recipe = recipes.paper_recipe(model, graph)
         steps = steps or (None if minutes else recipe.steps)
+    elif is_fuzzy:
+        minutes = minutes or (None if steps else fuzzy_recipe.default_minutes(graph))
+        recipe = fuzzy_recipe.default_recipe(graph, minutes, steps)
     else:
-        minutes = minutes or (None if steps else default_minutes(graph))
-        recipe = default_recipe(model, graph, minutes, steps)
+        minutes = minutes or (None if steps else recipes.default_minutes(graph))
+        recipe = recipes.default_recipe(model, graph, minutes, steps)
     recipe = evolve(recipe, batch_size=int(batch_size or recipe.batch_size))
-    budget = Budget(steps, minutes and 60 * minutes, started)
+    budget, target = Budget(steps, minutes and 60 * minutes, started), choose_device(device)
     with reporting(progress) as reporter:
-        return fit(
-            graph,
-            model,
-            recipe,
-            budget,
-            reporter,
-            seed=int(seed),
-            device=choose_device(device),
-            reduced_precision=precision == "auto",
-            validate=validate,
-        )
+        run = Run(budget, reporter, int(seed), target, precision == "auto" and has_fast_bf16(target), validate)
+        return (fit_fuzzy if is_fuzzy else fit)(graph, model, recipe, run)
 
 
 def _check_numbers(minutes: object, steps: object, batch_size: object, seed: object) -> None:
@@ -113,18 +114,38 @@ def as_model(model: ModelLike) -> Model:
     return model
 
 
+def check_beam(beam: object, model: Model | None) -> None:
+    if beam is not None and not (isinstance(beam, Integral) and int(beam) > 0):
+        raise FolqError(f"beam must be a whole number, 1 or more, not {beam!r}")
+    if beam is not None and not (model and model.searches):
+        raise FolqError("only the fuzzy model has a beam", hint="Leave it out. To limit the rows, use top.")
+
+
 def evaluate(
-    model: ModelLike, kg: Any, split: str | None = None, stored: str = "train", union: str = "dnf"
+    model: ModelLike,
+    kg: Any,
+    split: str | None = None,
+    stored: str = "train",
+    union: str = "dnf",
+    *,
+    per_shape: int | None = None,
+    beam: int | None = None,
+    detailed: bool = True,
 ) -> Evaluation:
     """Filtered MRR and Hits@1/3/10 per shape, on `split`: by default `test`, or `valid` if there is no `test`.
 
     `stored` names the facts that a backend may consult while it scores. BiDAG and CylE consult none.
+    `detailed` adds two baselines, the split by missing links and, for the fuzzy model, calibration.
     """
     from folq.training.evaluation import held_out_queries, measure, supported_shapes
+    from folq.training.report import measure_in_detail
 
+    if per_shape is not None and not (isinstance(per_shape, Integral) and per_shape > 0):
+        raise FolqError(f"per_shape must be a whole number, 1 or more, not {per_shape!r}")
     check_choice("stored facts", stored, STORED_FACTS)
     check_choice("union", union, UNIONS)
     model = as_model(model)
+    check_beam(beam, model)
     graph = _with_split(learnable(load(kg)), model)
     split = split or ("test" if "test" in graph.splits else "valid")
     check_choice("split", split, EVALUATED_SPLITS)
@@ -137,9 +158,21 @@ def evaluate(
     shapes = supported_shapes(model.backend.operators, union)
     if union != "dnf" and "2u" not in shapes:
         raise ModelError(f"{model.name} has no complement, which De Morgan unions need", hint="Use DNF unions.")
-    queries, published = held_out_queries(graph, split, shapes)
-    measured = measure(model, graph, graph.edges(*stored.split("+")), queries, union)
-    return Evaluation(model.name, split, stored, union, published, measured)
+    queries, published = held_out_queries(graph, split, shapes, per_shape)
+    consulted, notes = graph.edges(*stored.split("+")), _caveats(model, split)
+    if not detailed:
+        measured = measure(model, graph, consulted, queries, union, beam)
+        return Evaluation(model.name, split, stored, union, published, measured, notes=notes)
+    details = measure_in_detail(model, graph, consulted, graph.edges("train", "valid", split), queries, union, beam)
+    return Evaluation(model.name, split, stored, union, published, *details, notes=notes)
+
+
+def _caveats(model: Model, split: str) -> tuple[str, ...]:
+    if "missing_share" not in model.training:
+        return ()
+    assumption = f"Scores assume that the stored facts lack {model.training['missing_share']:.1%} of the true ones."
+    flattery = "The model was calibrated on valid, so these figures flatter it."
+    return (assumption, flattery) if split == "valid" else (assumption,)
 
 
 def _with_split(graph: Graph, model: Model) -> Graph:

@@ -15,8 +15,8 @@ Params = Mapping[str, object]
 
 
 def resolve(program: Program, graph: Graph, params: Params, model: Model | None) -> list[int]:
-    """The graph's id for each slot, directed for a relation. With a model, it must know each name too."""
-    ids = []
+    """The graph's id for each slot, directed for a relation. An embedding model must know each name too."""
+    ids, model = [], None if model is None or model.searches else model
     for slot in program.slots:
         name = _spelling(slot, params)
         number = (graph.relation_names if slot.is_relation else graph.entity_names).ids.get(name)

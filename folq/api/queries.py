@@ -9,13 +9,15 @@ import numpy as np
 from attrs import field, frozen
 
 from folq.api.answers import Answers
-from folq.api.models import ModelLike, as_model
+from folq.api.models import ModelLike, as_model, check_beam
 from folq.api.names import Params, check_all_used, resolve
 from folq.api.rows import Selection, ranked_rows
 from folq.backends.capability import check_supported
 from folq.backends.exact import Exact
 from folq.backends.model import Model
 from folq.backends.protocol import Batch, Scores, roots_of
+from folq.backends.search.batches import searches
+from folq.backends.search.scores import Search
 from folq.compiler.plan import Node
 from folq.compiler.program import Program, compile_query
 from folq.errors import FolqError, UnsupportedQuery
@@ -53,23 +55,30 @@ class Query:
         new_only: bool = False,
         min_score: float | None = None,
         params: Params | None = None,
+        beam: int | None = None,
     ) -> Answers:
         """The rows that the stored facts give and then, with a model, its predictions.
 
         `top` limits the rows; without it there are all known rows and 10 predictions. `new_only` leaves the
-        known rows out. A row that the stored facts refute is never predicted.
+        known rows out. A row that the stored facts refute is never predicted. `beam` is the number of
+        sources from which the fuzzy model predicts links at each hop.
         """
-        return answer_all([self], kg, model, top=top, new_only=new_only, min_score=min_score, params=params)[0]
+        options: dict[str, Any] = {"top": top, "new_only": new_only, "min_score": min_score, "beam": beam}
+        return answer_all([self], kg, model, params=params, **options)[0]
 
     @bounded_recursion()
-    def scores(self, kg: Any, model: ModelLike | None = None, *, params: Params | None = None) -> Scores:
-        """The model's own score for each of `kg.entities`; -inf if it never saw one. Without a model, 1 or 0."""
+    def scores(
+        self, kg: Any, model: ModelLike | None = None, *, params: Params | None = None, beam: int | None = None
+    ) -> Scores:
+        """The model's own score for each of `kg.entities`. Without a model, 1 or 0."""
         if len(self.columns) != 1:
             raise UnsupportedQuery(f"scores need one answer variable, not {len(self.columns)}", hint="Use answer().")
         graph, model = load(kg), None if model is None else as_model(model)
         ids = _slot_ids([self.program], graph, model, params)
+        check_beam(beam, model)
         if model is not None:
-            return next(_score_each([self.program], ids, graph, model))[1]
+            scorer = next(_score_each([self.program], ids, graph, model, beam))[1]
+            return scorer.union(roots_of(self.program.plans)) if isinstance(scorer, Search) else scorer
         if not self.program.plans:
             return np.zeros(len(graph.entities), np.float32)
         scores: Scores = Exact().score([Batch(roots_of(self.program.plans), np.array(ids, np.int64))], graph.edges())[0]
@@ -91,6 +100,7 @@ def answer_all(
     new_only: bool = False,
     min_score: float | None = None,
     params: Params | None = None,
+    beam: int | None = None,
 ) -> list[Answers]:
     """`Query.answer` for many queries, one result each. The model runs them in batches, across shapes."""
     if isinstance(queries, str) or not isinstance(queries, Iterable):
@@ -104,9 +114,10 @@ def answer_all(
     programs = [(item if isinstance(item, Query) else query(item)).program for item in queries]
     graph, model = load(kg), None if model is None else as_model(model)
     ids = _slot_ids(programs, graph, model, params)
+    check_beam(beam, model)
     selection = Selection(top, new_only, min_score)
-    scored = _score_each(programs, ids, graph, model) if model else ((i, None) for i in range(len(programs)))
-    results = {i: ranked_rows(programs[i], ids[i], graph, scores, selection) for i, scores in scored}
+    scored = _score_each(programs, ids, graph, model, beam) if model else ((i, None) for i in range(len(programs)))
+    results = {i: ranked_rows(programs[i], ids[i], graph, selection, model, scorer) for i, scorer in scored}
     return [results[i] for i in range(len(programs))]
 
 
@@ -120,9 +131,16 @@ def _slot_ids(programs: list[Program], graph: Graph, model: Model | None, params
 
 
 def _score_each(
-    programs: Sequence[Program], ids: Sequence[list[int]], graph: Graph, model: Model
-) -> Iterator[tuple[int, Scores]]:
-    """Each query's position and scores. Queries with equal plans share a batch."""
+    programs: Sequence[Program], ids: Sequence[list[int]], graph: Graph, model: Model, beam: int | None
+) -> Iterator[tuple[int, Scores | Search]]:
+    """Each query's position, and its search or its scores. Queries with equal plans share a batch."""
+    if model.searches:
+        nodes = ([step.values for plan in program.plans for step in plan] for program in programs)
+        stored, order = graph.edges(), graph.entity_names.sort_keys
+        yield from enumerate(
+            searches(list(zip(nodes, ids, strict=True)), stored, order, model.links(graph, stored), beam)
+        )
+        return
     groups: dict[tuple[tuple[Node, ...], int], list[int]] = defaultdict(list)
     for position, program in enumerate(programs):
         if program.plans:

@@ -1,13 +1,18 @@
 """Choosing and ordering one query's rows, from what is known and what a model scores."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from attrs import frozen
 
 from folq.api.answers import Answers
+from folq.api.proofs import Prover
 from folq.backends.exact import answer_rows
-from folq.backends.protocol import Scores
+from folq.backends.model import Model
+from folq.backends.protocol import Scores, roots_of
+from folq.backends.search.scores import Search
+from folq.backends.search.tuples import best_rows, score_rows
 from folq.compiler.conjuncts import needs_absence
 from folq.compiler.program import Program
 from folq.graph.graph import Graph
@@ -22,33 +27,60 @@ class Selection:
     new_only: bool
     min_score: float | None
 
+    @property
+    def most_predictions(self) -> int:
+        return DEFAULT_PREDICTIONS if self.top is None else self.top
+
     def passes(self, scores: Scores) -> Mask:
         # In double precision, as the user sees scores.
         return np.ones(len(scores), bool) if self.min_score is None else scores >= np.float64(self.min_score)
 
 
+@frozen(eq=False)
+class _Scored:
+    """The known rows' scores, and other rows among which are the best predictions."""
+
+    known: Scores
+    others: Ids
+    scores: Scores
+    estimated_count: float | None
+
+
 def ranked_rows(
-    program: Program, ids: Sequence[int], graph: Graph, scores: Scores | None, selection: Selection
+    program: Program,
+    ids: Sequence[int],
+    graph: Graph,
+    selection: Selection,
+    model: Model | None = None,
+    scorer: Scores | Search | None = None,
 ) -> Answers:
-    """`scores` has one for each entity, or is None where there is no model."""
+    """`scorer` is the model's search or, if it does not search, its score for each entity."""
     known, by_absence = _known_rows(program, ids, graph)
-    own = np.ones(len(known), np.float32) if scores is None else scores[known[:, 0]]
-    order = np.argsort(-own, kind="stable")
-    order = order[selection.passes(own[order])][: 0 if selection.new_only else selection.top]
-    rows, own, by_absence, notes = known[order], own[order], by_absence[order], []
-    if scores is not None:
-        eligible = np.isfinite(scores)
-        if program.plans and not eligible.all():
-            notes.append(
-                f"the model has never seen {(~eligible).sum():,} of the graph's entities, and cannot predict them"
-            )
-        eligible[known[:, 0]] = False
-        count = DEFAULT_PREDICTIONS if selection.top is None else selection.top - len(rows)
-        new = _best(scores, _unrefuted(program, ids, graph, eligible & selection.passes(scores)), count, graph)
-        rows, own = np.concatenate([rows, new[:, None]]), np.concatenate([own, scores[new]])
-        by_absence = np.concatenate([by_absence, np.zeros(len(new), bool)])
-    is_known = np.arange(len(rows)) < len(order)
-    return Answers(program.columns, graph.entity_names, rows, own, is_known, by_absence, tuple(notes))
+    searched = isinstance(scorer, Search)
+    if isinstance(scorer, Search):
+        scored, new_search = _searched(program, scorer, known, by_absence, selection), scorer.again()
+    else:
+        new_search = partial(Search, graph.edges(), ids, graph.entity_names.sort_keys)
+        if scorer is None:
+            scored = _Scored(np.ones(len(known), np.float32), known[:0], np.empty(0, np.float32), float(len(known)))
+        else:
+            scored = _from_entities(scorer, known, np.isfinite(scorer) & _unrefuted(program, ids, graph), None)
+    order = np.argsort(-scored.known, kind="stable")
+    order = order[selection.passes(scored.known[order])][: 0 if selection.new_only else selection.top]
+    new = _best(scored, selection, selection.most_predictions - (len(order) if selection.top else 0), graph)
+    unexplained = model.name if model and not searched else None
+    return Answers(
+        program.columns,
+        graph.entity_names,
+        np.concatenate([known[order], scored.others[new]]),
+        np.concatenate([scored.known[order], scored.scores[new]]),
+        np.arange(len(order) + len(new)) < len(order),
+        np.concatenate([by_absence[order], np.zeros(len(new), bool)]),
+        Prover(program, graph.entity_names, graph.relation_names, new_search, unexplained),
+        _notes(program, ids, graph, model, scorer) if model else (),
+        isinstance(scorer, Search) and scorer.approximate,
+        scored.estimated_count,
+    )
 
 
 def _known_rows(program: Program, ids: Sequence[int], graph: Graph) -> tuple[Ids, Mask]:
@@ -57,22 +89,70 @@ def _known_rows(program: Program, ids: Sequence[int], graph: Graph) -> tuple[Ids
     parts = sorted(zip(map(needs_absence, program.conjuncts), found, strict=True), key=lambda part: part[0])
     rows = np.concatenate([np.empty((0, len(program.answers)), np.int64), *(part for _, part in parts)])
     by_absence = np.array([flag for flag, _ in parts], bool).repeat([len(part) for _, part in parts] or 0)
-    first = distinct_rows(list(graph.entity_names.sort_keys[rows].T) or [np.zeros(len(rows), np.int64)])[0]
+    first = _first_of_each(graph.entity_names.sort_keys[rows])
     return rows[first], by_absence[first]
 
 
-def _unrefuted(program: Program, ids: Sequence[int], graph: Graph, eligible: Mask) -> Ids:
-    if program.unrefuted is not None:
-        possible = np.zeros(len(eligible), bool)
-        for rows in answer_rows(program.unrefuted, program.answers, ids, graph.edges()):
-            possible[rows[:, 0]] = True
-        eligible = eligible & possible
-    return eligible.nonzero()[0]
+def _first_of_each(rows: Ids) -> Ids:
+    return distinct_rows(list(rows.T) or [np.zeros(len(rows), np.int64)])[0]
 
 
-def _best(scores: Scores, candidates: Ids, count: int, graph: Graph) -> Ids:
-    if 0 < count < len(candidates):
-        own = scores[candidates]
-        candidates = candidates[own >= np.partition(own, -count)[-count]]  # With all that tie at the cut.
-    candidates = candidates[: None if count else 0]
-    return candidates[np.lexsort((graph.entity_names.sort_keys[candidates], -scores[candidates]))][:count]
+def _searched(program: Program, search: Search, known: Ids, by_absence: Mask, selection: Selection) -> _Scored:
+    """A search gives 0 to exactly the rows that stored facts refute, or that it did not reach."""
+    if len(program.answers) == 1:
+        scores = search.union(roots_of(program.plans))
+        return _from_entities(scores, known, scores > 0, float(scores.sum(dtype=np.float64)))
+    if not program.answers:
+        belief = search.union(roots_of(program.plans))[:1]
+        unknown = int(not len(known) and belief[0] > 0)
+        return _Scored(belief[: len(known)], np.empty((unknown, 0), np.int64), belief[:unknown], float(belief[0]))
+    own, doubted = np.where(by_absence, 0, 1).astype(np.float32), by_absence.nonzero()[0]
+    rows, scores_of, masses = [known], [np.full(len(known), np.inf, np.float32)], [0.0]
+    for plan in program.plans:
+        own[doubted] = np.maximum(own[doubted], score_rows(search, plan, program.answers, known[doubted]))
+        found, scores, mass = best_rows(search, plan, program.answers, selection.most_predictions + len(known))
+        rows, scores_of, masses = [*rows, found], [*scores_of, scores], [*masses, mass]
+    all_rows, scores = np.concatenate(rows), np.concatenate(scores_of)
+    order = np.argsort(-scores, kind="stable")
+    best = order[_first_of_each(all_rows[order])]
+    best = best[best >= len(known)]
+    return _Scored(own, all_rows[best], scores[best], max(float(own.sum()), float((own == 1).sum()) + max(masses)))
+
+
+def _from_entities(scores: Scores, known: Ids, eligible: Mask, estimated_count: float | None) -> _Scored:
+    eligible[known[:, 0]] = False
+    others = eligible.nonzero()[0]
+    return _Scored(scores[known[:, 0]], others[:, None], scores[others], estimated_count)
+
+
+def _unrefuted(program: Program, ids: Sequence[int], graph: Graph) -> Mask:
+    possible = np.full(len(graph.entities), program.unrefuted is None)
+    for rows in answer_rows(program.unrefuted or (), program.answers, ids, graph.edges()):
+        possible[rows[:, 0]] = True
+    return possible
+
+
+def _best(scored: _Scored, selection: Selection, count: int, graph: Graph) -> Ids:
+    """The places of the best `count` predictions."""
+    places = selection.passes(scored.scores).nonzero()[0][: None if count else 0]
+    if 0 < count < len(places):
+        own = scored.scores[places]
+        places = places[own >= np.partition(own, -count)[-count]]  # With all that tie at the cut.
+    names = graph.entity_names.sort_keys[scored.others[places]]
+    return places[np.lexsort((*names.T[::-1], -scored.scores[places]))][:count]
+
+
+def _notes(
+    program: Program, ids: Sequence[int], graph: Graph, model: Model, scorer: Scores | Search | None
+) -> tuple[str, ...]:
+    notes = []
+    if program.plans and (unseen := int(np.count_nonzero(model.entity_ids(graph) < 0))):
+        remedy = "judges them by their stored facts" if model.searches else "cannot predict them"
+        notes.append(f"the model has never seen {unseen:,} of the graph's entities, and {remedy}")
+    for slot, number in zip(program.slots, ids, strict=True):
+        if slot.is_relation and model.relation_ids(graph)[number // 2] < 0:
+            name = graph.relations[number // 2]
+            notes.append(f"the model has never seen the relation {name!r}, so only its stored facts count")
+    if isinstance(scorer, Search) and scorer.approximate:
+        notes.append(f"approximate: a beam of {scorer.beam} limited the predictions; a wider one may change scores")
+    return tuple(notes)

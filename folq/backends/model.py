@@ -6,9 +6,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from attrs import Factory, define, field
+from attrs import Factory, define, field, fields
 
-from folq.backends.protocol import Backend, Batch, Scores
+from folq.backends.protocol import Backend, Batch, LinkPredictor, Links, Scores
+from folq.backends.search.batches import score_batches
 from folq.compiler.plan import Anchor, Project, walk
 from folq.errors import ModelError
 from folq.graph.edges import Edges
@@ -25,7 +26,7 @@ class Model:
     """Made by `folq.train` or `folq.load_model`. It meets a graph by name, never by id."""
 
     name: str
-    backend: Backend
+    backend: Backend | LinkPredictor
     sizes: dict[str, Any]
     entity_names: Vocabulary
     relation_names: Vocabulary
@@ -34,9 +35,14 @@ class Model:
     training: dict[str, Any] = Factory(dict)
     """How it was trained, and its validation history."""
     _ids_for: WeakKeyDictionary[Vocabulary, Ids] = field(factory=WeakKeyDictionary, init=False)
+    _last_links: tuple[Edges, Links] | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
         return f"<folq.Model {self.name}: {len(self.entity_names):,} entities, {len(self.relation_names):,} relations>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts with empty caches."""
+        return Model, tuple(getattr(self, attribute.name) for attribute in fields(Model) if attribute.init)
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a self-contained folder. `overwrite` replaces a model that is there, and nothing else."""
@@ -51,11 +57,28 @@ class Model:
     def relation_ids(self, graph: Graph) -> Ids:
         return self._ids(graph.relation_names, self.relation_names)
 
-    def score(self, batches: Sequence[Batch], graph: Graph, stored: Edges) -> Iterator[Scores]:
-        """[queries, the graph's entities], a bounded number of queries at a time. Unseen entities get -inf.
+    @property
+    def searches(self) -> bool:
+        """Whether it predicts single links, and so has proofs, scores from 0 to 1 and a use for new facts."""
+        return hasattr(self.backend, "links")
 
-        The model must know every constant of the queries.
+    def links(self, graph: Graph, stored: Edges) -> Links:
+        """Only the last graph's are kept, with their caches."""
+        assert isinstance(self.backend, LinkPredictor)
+        last = self._last_links
+        if last is None or last[0] is not stored:
+            links = self.backend.links(stored, self.entity_ids(graph), self.relation_ids(graph))
+            self._last_links = last = stored, links
+        return last[1]
+
+    def score(self, batches: Sequence[Batch], graph: Graph, stored: Edges, beam: int | None = None) -> Iterator[Scores]:
+        """[queries, the graph's entities], a bounded number of queries at a time.
+
+        A model that does not search must know every constant, and gives -inf to entities that it has never seen.
         """
+        if isinstance(self.backend, LinkPredictor):
+            yield from score_batches(batches, stored, graph.entity_names.sort_keys, self.links(graph, stored), beam)
+            return
         entity_ids = self.entity_ids(graph)
         aligned = np.array_equal(entity_ids, np.arange(len(self.entity_names)))
         width = max(len(entity_ids), len(self.entity_names))

@@ -1,7 +1,7 @@
 """What a backend is, and the one check of what it can answer."""
 
-from collections.abc import Sequence
-from typing import ClassVar, Protocol
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from attrs import frozen
@@ -38,4 +38,27 @@ class Backend(Protocol):
 
     def score(self, batches: Sequence[Batch], stored: Edges) -> Scores:
         """[queries, entities] for the batches' queries in order; higher is better."""
+        ...
+
+
+class Links(Protocol):
+    """The probabilities of a graph's absent links. Ids are the graph's, and relations are directed."""
+
+    def rows(self, sources: Ids, relations: Ids) -> Iterator[Scores]:
+        """For each source and relation, the probability of every target. Stored targets may have any."""
+        ...
+
+    def promise(self, relation: int) -> Scores:
+        """How much each entity is worth trying as a source. 0 only if all its probabilities are."""
+        ...
+
+
+@runtime_checkable
+class LinkPredictor(Protocol):
+    """A backend that predicts single links, and leaves whole queries to `folq.backends.search`."""
+
+    operators: ClassVar[frozenset[type]]
+
+    def links(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Links:
+        """The ids are the model's for each of the graph's names, or -1 where it has never seen one."""
         ...

@@ -8,6 +8,7 @@ from folq.errors import ModelError, check_choice
 ENTRY_POINT_GROUP = "folq.backends"
 _BUILT_IN = {
     "exact": "folq.backends.exact:Exact",
+    "fuzzy": "folq.backends.fuzzy.backend:Fuzzy",
     "bidag": "folq.backends.bidag:BiDAG",
     "cyle": "folq.backends.cyle:CylE",
 }

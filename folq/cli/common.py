@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from io import TextIOWrapper
 
 import folq
-from folq.api.answers import printable
+from folq.language.printing import printable
 
 
 def add_graph_arguments(parser: ArgumentParser) -> None:

@@ -10,11 +10,15 @@ from folq.api.answers import Answers
 FORMATS = ("table", "csv", "json")
 
 
-def write_answers(answers: Answers, style: str) -> None:
+def write_answers(answers: Answers, style: str, why: bool) -> None:
     if style == "table":
-        print(answers.to_text())
+        print(answers.to_text(why=why))
         return
     table = answers.to_dict()
+    if why:
+        proofs = [answer.why() for answer in answers]
+        table = {"?why" if name == "why" else name: column for name, column in table.items()}
+        table["why"] = [proof.to_dict() if style == "json" else str(proof) for proof in proofs]
     rows = zip(*table.values(), strict=True)
     if style == "json":
         lines = (json.dumps(dict(zip(table, map(_finite, row), strict=True))) for row in rows)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 import folq
-from folq.api.answers import printable
 from folq.api.models import EVALUATED_SPLITS, STORED_FACTS
 from folq.api.sampling import sample
 from folq.cli.common import add_graph_arguments, load_graph, run
@@ -16,7 +15,7 @@ from folq.cli.formats import FORMATS, write_answers
 from folq.compiler.program import UNIONS
 from folq.compiler.shapes import SHAPES
 from folq.graph.graph import SPLITS
-from folq.language.printing import quote
+from folq.language.printing import printable, quote
 from folq.training.splits import learnable
 
 _RELATIONS_SHOWN = 20
@@ -41,11 +40,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ask.add_argument("query", metavar="QUERY")
     ask.add_argument("--top", type=int, metavar="N", help="most rows (default: all stored ones and 10 predictions)")
     ask.add_argument("--new-only", action="store_true", help="leave out the stored answers")
+    ask.add_argument("--min-score", type=float, metavar="S", help="leave out the rows that score less")
+    ask.add_argument("--why", action="store_true", help="show the facts behind each row")
     ask.add_argument("--param", type=_pair, action="append", default=[], metavar="K=V", help="the value of $K")
     ask.add_argument("--format", choices=FORMATS, default="table")
     evaluate = add("eval", _evaluate, "measure a model on held-out facts")
     evaluate.add_argument("--split", choices=EVALUATED_SPLITS, help="default: test, or valid if there is none")
     evaluate.add_argument("--stored", choices=STORED_FACTS, default="train", help="facts that a backend may consult")
+    evaluate.add_argument("--per-shape", type=int, metavar="N", help="most queries of each shape (default: all)")
     explain = add("explain", _explain, "show a query's formula, normal form and plan", graph=False)
     explain.add_argument("query", metavar="QUERY")
     add("info", _info, "describe a graph")
@@ -57,6 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     for subparser in (ask, evaluate):
         subparser.add_argument("--model", metavar="DIR", required=subparser is evaluate, help="from folq-train")
+        subparser.add_argument("--beam", type=int, metavar="N", help="fuzzy: sources to predict from at each hop")
         subparser.add_argument("--device", metavar="D", help="default: CUDA if present")
     for subparser in (ask, evaluate, explain):
         subparser.add_argument("--union", choices=UNIONS, default="dnf", help="how `or` is lowered")
@@ -75,13 +78,15 @@ def _pair(text: str) -> tuple[str, str]:
 def _ask(options: Namespace) -> None:
     query, graph = folq.query(options.query, options.union), load_graph(options)
     model = None if options.model is None else folq.load_model(options.model, options.device)
-    answers = query.answer(graph, model, top=options.top, new_only=options.new_only, params=dict(options.param))
-    write_answers(answers, options.format)
+    settings = {name: getattr(options, name) for name in ("top", "new_only", "min_score", "beam")}
+    write_answers(query.answer(graph, model, params=dict(options.param), **settings), options.format, options.why)
 
 
 def _evaluate(options: Namespace) -> None:
     graph, model = load_graph(options), folq.load_model(options.model, options.device)
-    result = folq.evaluate(model, graph, options.split, options.stored, options.union)
+    result = folq.evaluate(
+        model, graph, options.split, options.stored, options.union, per_shape=options.per_shape, beam=options.beam
+    )
     print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
 
 

@@ -8,6 +8,8 @@ import folq
 from folq.api.models import DEFAULT_MODEL, PRECISIONS, PRESETS
 from folq.cli.common import add_graph_arguments, load_graph, run
 
+_QUERIES_PER_SHAPE = 50  # A search costs more than a distance, and `folq eval` gives the full report.
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(
@@ -18,7 +20,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add_graph_arguments(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
     parser.add_argument("--overwrite", action="store_true", help="replace the model that is in DIR")
-    parser.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME", help="bidag, cyle (the default) or a plug-in")
+    parser.add_argument(
+        "--model", default=DEFAULT_MODEL, metavar="NAME", help="fuzzy (the default), bidag, cyle or a plug-in"
+    )
     budget = parser.add_mutually_exclusive_group()
     budget.add_argument("--minutes", type=float, metavar="M", help="time to train for (default: sized to the graph)")
     budget.add_argument("--steps", type=int, metavar="N", help="optimiser updates to train for")
@@ -44,4 +48,8 @@ def _train(options: Namespace) -> None:
     model.save(options.out, options.overwrite)
     print(f"Saved to {options.out}", file=sys.stderr)
     if any(entry["valid_mrr"] for entry in model.training["history"]):
-        print(folq.evaluate(model, graph, "valid"))
+        print(
+            folq.evaluate(
+                model, graph, "valid", per_shape=_QUERIES_PER_SHAPE if model.searches else None, detailed=False
+            )
+        )

@@ -75,7 +75,7 @@ class _Lowering:
             case []:
                 return self.condition(group, fixed)
             case [Excluded(body) as link] if body.free - fixed == {target}:
-                return Complement(self.values(body.literals, target, fixed), span=link.span)
+                return Complement(self.values(body.literals, target, fixed), span=link.span, literal=link)
             case [Atom() | Equal() as link] if link.head != link.tail:
                 other = link.head if link.tail == target else link.tail
                 if isinstance(other, Variable) and other not in fixed:
@@ -93,10 +93,10 @@ class _Lowering:
             first = group[0]
             unfixed = sorted(frozenset().union(*map(variables_of, group)) - fixed, key=lambda v: v.name)
             if unfixed:
-                witnesses = self.values(group, _best_start(unfixed, group, fixed), fixed)
-                parts.append(Whether(witnesses, span=first.span))
+                start = _best_start(unfixed, group, fixed)
+                parts.append(Whether(self.values(group, start, fixed), start, span=first.span))
             elif isinstance(first, Excluded):
-                parts.append(Complement(self.condition(first.body.literals, fixed), span=first.span))
+                parts.append(Complement(self.condition(first.body.literals, fixed), span=first.span, literal=first))
             else:
                 reached = self.cross(first, self.leaf(first.head), first.tail)
                 parts.append(Whether(Intersect((self.leaf(first.tail), reached)), span=first.span))
@@ -126,9 +126,9 @@ class _Lowering:
 
     def cross(self, link: Atom | Equal, source: Node, toward: Term) -> Node:
         if isinstance(link, Equal):
-            return Same(source, span=link.span)
+            return Same(source, span=link.span, literal=link)
         slot = self.slots[Slot(link.relation, is_relation=True)]
-        return Project(source, slot, link.tail != toward, show_term(link.relation), span=link.span)
+        return Project(source, slot, link.tail != toward, show_term(link.relation), span=link.span, literal=link)
 
     def leaf(self, term: Term) -> Node:
         if isinstance(term, Variable):

@@ -1,6 +1,6 @@
 """Plans: operators that each denote a set of entities.
 
-Constants are numbered slots. Names and spans take no part in equality, so two queries that differ only
+Constants are numbered slots. Names, spans and literals take no part in equality, so two queries that differ only
 in their constants have equal plans and can run as one batch.
 """
 
@@ -9,6 +9,7 @@ from functools import cached_property
 
 from attrs import field, frozen
 
+from folq.compiler.conjuncts import Literal
 from folq.errors import Span
 from folq.language.syntax import Variable
 
@@ -19,6 +20,8 @@ Input = int | Variable
 @frozen
 class _Operator:
     span: Span | None = field(default=None, eq=False, repr=False, kw_only=True)
+    literal: Literal | None = field(default=None, eq=False, repr=False, kw_only=True)
+    """The one that this operator checks, for proofs."""
 
     @property
     def operands(self) -> tuple["Node", ...]:
@@ -94,8 +97,12 @@ class Same(_Unary):
     """`operand`, reached through an equality. An operator of its own so that a backend can refuse it."""
 
 
+@frozen(cache_hash=True)
 class Whether(_Unary):
     """All entities if `operand` has any, else none: a condition."""
+
+    chooses: Variable | None = field(default=None, eq=False, repr=False)
+    """The variable whose values `operand` gives."""
 
 
 @frozen(cache_hash=True)

@@ -11,6 +11,12 @@ from numpy.typing import NDArray
 from folq.graph.sets import Ids, Mask, Sets, distinct, find
 
 
+def renumber(facts: Ids, entity_ids: Ids, relation_ids: Ids) -> Ids:
+    """The facts under new ids, less those with a name that has none (-1)."""
+    renumbered = np.stack([entity_ids[facts[:, 0]], relation_ids[facts[:, 1]], entity_ids[facts[:, 2]]], axis=1)
+    return renumbered[(renumbered >= 0).all(axis=1)]
+
+
 class Edges:
     """Facts in both directions, in groups that share a source and a directed relation. Never changes."""
 
@@ -41,6 +47,12 @@ class Edges:
         groups, found = self.group(sources, relations)
         return found & find(self._edge_keys, groups << 32 | targets)[1]
 
+    def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> "Edges":
+        groups = (self.group_relations & 1 == 0).nonzero()[0]
+        owners, tails = self.groups.take(groups).pairs()
+        facts = np.stack([self.group_sources[groups][owners], self.group_relations[groups][owners] // 2, tails], 1)
+        return Edges(renumber(facts, entity_ids, relation_ids), entity_count, relation_count)
+
     @cached_property
     def ranges(self) -> Sets:
         """For each directed relation, all entities that it leads to."""
@@ -52,6 +64,11 @@ class Edges:
         sizes = self.groups.counts.astype(np.float64)
         edges = np.bincount(self.group_relations, sizes, self.direction_count)
         return np.bincount(self.group_relations, sizes**2, self.direction_count) / np.maximum(edges, 1)
+
+    @cached_property
+    def groups_of_relation(self) -> Sets:
+        """For each directed relation, the numbers of its groups."""
+        return Sets.from_pairs(self.group_relations, np.arange(len(self._keys)), self.direction_count)
 
     @cached_property
     def groups_of_entity(self) -> Sets:

@@ -28,6 +28,11 @@ def quote(name: str, always: bool = False) -> str:
     return name if not always and _BARE.fullmatch(name) else json.dumps(name, ensure_ascii=False)
 
 
+def printable(text: str) -> str:
+    """Control characters spelt out, so that a name cannot move a terminal's cursor."""
+    return text if text.isprintable() else "".join(c if c.isprintable() or c > "\x9f" else repr(c)[1:-1] for c in text)
+
+
 def show_term(term: Term) -> str:
     match term:
         case Constant():

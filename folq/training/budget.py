@@ -1,5 +1,6 @@
 """How long a run may take, and how far through it is."""
 
+from collections.abc import Callable
 from time import monotonic
 
 from attrs import define
@@ -28,6 +29,22 @@ class Budget:
             return (steps_done + 0.5) / (self.steps or 1)  # Mid-step, so that no step has a rate of 0.
         available = self.seconds - self.reserved - self._first_step
         return (self.elapsed - self._first_step) / available if available > 0 else 1.0
+
+    def stage(self, ends_at: float, least: float = 0.0) -> Callable[[], float]:
+        """A clock for a stage that starts now and runs to the share `ends_at` of the time: 0 to 1, then more.
+
+        It has the share `least` in any case, as compiling kernels can use up a very short budget. With a budget
+        in steps the clock stays at 0, so that the result repeats.
+        """
+        if self.seconds is None:
+            return lambda: 0.0
+        began = self.elapsed
+        length = max(ends_at * self.seconds - began, least * self.seconds, 1e-9)
+        return lambda: (self.elapsed - began) / length
+
+    def stage_of_rest(self, share: float, least: float = 0.0) -> Callable[[], float]:
+        used = self.elapsed / self.seconds if self.seconds else 0
+        return self.stage(used + share * (1 - used), least)
 
     def seconds_left(self, steps_done: int) -> float:
         if self.seconds is not None:

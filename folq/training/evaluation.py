@@ -1,17 +1,18 @@
 """The benchmark's protocol: rank each hard answer among the non-answers, then average by query and shape."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from folq.backends.capability import obstacle
 from folq.backends.model import Model
+from folq.backends.protocol import Scores
 from folq.compiler.shapes import SHAPES, template
 from folq.graph.betae import read_queries
 from folq.graph.edges import Edges
 from folq.graph.graph import SPLITS, Graph
 from folq.training.metrics import Metrics
-from folq.training.ranking import filtered_ranks
+from folq.training.ranking import Ranks, filtered_ranks
 from folq.training.sampler import Queries, sample
 
 SAMPLED_PER_SHAPE = 1000
@@ -40,17 +41,29 @@ def held_out_queries(
 
 
 def measure(
-    model: Model, graph: Graph, stored: Edges, sets: Sequence[Queries], union: str = "dnf"
+    model: Model, graph: Graph, stored: Edges, sets: Sequence[Queries], union: str = "dnf", beam: int | None = None
 ) -> dict[str, Metrics]:
-    return {queries.shape: _measure_shape(model, graph, stored, queries, union) for queries in sets}
+    return {q.shape: metrics_of(q, ranks_of(q, model.score([q.batch(union)], graph, stored, beam))) for q in sets}
 
 
-def _measure_shape(model: Model, graph: Graph, stored: Edges, queries: Queries, union: str) -> Metrics:
-    sums, done = np.zeros(4), 0
-    for scores in model.score([queries.batch(union)], graph, stored):
-        part = queries.take(slice(done, done := done + len(scores)))
-        ranks = filtered_ranks(scores, part.answers, part.easy)
-        shares = (1 / part.answers.counts).repeat(part.answers.counts)
-        sums += [(shares * gain).sum() for gain in (1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10)]
-    mrr, hits1, hits3, hits10 = (sums / len(queries)).tolist()
+def with_queries(queries: Queries, chunks: Iterable[Scores]) -> Iterator[tuple[Queries, Scores]]:
+    """Each chunk of scores beside its own queries."""
+    done = 0
+    for scores in chunks:
+        yield queries.take(slice(done, done := done + len(scores))), scores
+
+
+def ranks_of(queries: Queries, chunks: Iterable[Scores]) -> Ranks:
+    """The filtered rank of each hard answer, in order."""
+    return np.concatenate([filtered_ranks(s, part.answers, part.easy) for part, s in with_queries(queries, chunks)])
+
+
+def answer_weights(queries: Queries) -> Ranks:
+    """Each hard answer's weight in its shape's mean."""
+    return (1 / (len(queries) * queries.answers.counts)).repeat(queries.answers.counts)
+
+
+def metrics_of(queries: Queries, ranks: Ranks) -> Metrics:
+    weights = answer_weights(queries)
+    mrr, hits1, hits3, hits10 = (float((weights * g).sum()) for g in (1 / ranks, ranks <= 1, ranks <= 3, ranks <= 10))
     return Metrics(mrr, hits1, hits3, hits10, len(queries))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
-from attrs import asdict, frozen
+from attrs import Factory, asdict, frozen
 
 from folq.compiler.shapes import NEGATION_SHAPES, POSITIVE_SHAPES
 
@@ -18,6 +18,27 @@ class Metrics:
     hits3: float
     hits10: float
     queries: int
+
+
+@frozen
+class Stratum:
+    """The hard answers that need the same number of missing links. Each weighs as it does in the shapes' mean."""
+
+    share: float
+    mrr: float
+    traversal_mrr: float
+    frequency_mrr: float
+
+
+@frozen
+class Calibration:
+    """Of each query's 10 best predictions."""
+
+    error: float
+    """The expected calibration error, over 10 bins of equal width."""
+    mean_score: float
+    share_true: float
+    predictions: int
 
 
 def mean_over(shapes: tuple[str, ...], measured: Mapping[str, Metrics]) -> Metrics | None:
@@ -42,6 +63,12 @@ class Evaluation(Mapping[str, Metrics]):
     published: bool
     """Whether the queries came with the graph. Otherwise folq sampled them."""
     shapes: dict[str, Metrics]
+    baselines: dict[str, dict[str, Metrics]] = Factory(dict)
+    """For "traversal" and "frequency", by shape."""
+    by_missing_links: dict[int, Stratum] = Factory(dict)
+    calibration: dict[str, Calibration] = Factory(dict)
+    """For "one hop", "multi-hop" and "negation", where the model's scores run from 0 to 1."""
+    notes: tuple[str, ...] = ()
 
     @property
     def positive(self) -> Metrics | None:
@@ -70,10 +97,25 @@ class Evaluation(Mapping[str, Metrics]):
         source = "published" if self.published else "sampled"
         lines = [
             f"{self.model} on {self.split}: {source} queries, stored facts = {self.stored}, unions by {self.union}",
-            f"{'shape (figures in %)':<20}{'MRR':>7}{'Hits@1':>8}{'Hits@3':>8}{'Hits@10':>9}{'queries':>9}",
+            f"{'shape (figures in %)':<20}{'MRR':>7}{'Hits@1':>8}{'Hits@3':>8}{'Hits@10':>9}{'queries':>9}"
+            + "".join(f"{name:>11}" for name in self.baselines),
         ]
-        for label, row in {**self.shapes, "mean, positive": self.positive, "mean, negation": self.negation}.items():
-            if row is not None:
+        means = {"mean, positive": POSITIVE_SHAPES, "mean, negation": NEGATION_SHAPES}
+        for label, shapes in ({shape: (shape,) for shape in self.shapes} | means).items():
+            if (row := mean_over(shapes, self.shapes)) is not None:
                 figures = f"{100 * row.mrr:7.1f}{100 * row.hits1:8.1f}{100 * row.hits3:8.1f}{100 * row.hits10:9.1f}"
-                lines.append(f"{label:<20}{figures}{row.queries:9,}")
-        return "\n".join(lines)
+                others = (mean_over(shapes, baseline) for baseline in self.baselines.values())
+                baselines = "".join(f"{100 * other.mrr:11.1f}" for other in others if other)
+                lines.append(f"{label:<20}{figures}{row.queries:9,}{baselines}")
+        return "\n".join([*lines, *self._details(), *self.notes])
+
+    def _details(self) -> Iterator[str]:
+        if self.by_missing_links:
+            yield f"\n{'missing links':<20}{'MRR':>7}{'answers':>9}{'traversal':>11}{'frequency':>11}"
+        for count, part in self.by_missing_links.items():
+            baselines = f"{100 * part.traversal_mrr:11.1f}{100 * part.frequency_mrr:11.1f}"
+            yield f"{count:<20}{100 * part.mrr:7.1f}{100 * part.share:9.1f}{baselines}"
+        if self.calibration:
+            yield f"\n{'top 10 predictions':<20}{'mean score':>11}{'share true':>12}{'calibration error':>19}"
+        for kind, found in self.calibration.items():
+            yield f"{kind:<20}{found.mean_score:11.3f}{found.share_true:12.3f}{found.error:19.3f}"

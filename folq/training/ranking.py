@@ -6,13 +6,14 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
-from folq.backends.kernels.distance import kernel_threads
-from folq.backends.kernels.loops import cached_kernel
+from folq.backends.kernels.launch import cached_kernel, kernel_threads
 from folq.backends.protocol import Scores
 from folq.graph.sets import Sets
 
+Ranks = NDArray[np.float64]
 
-def filtered_ranks(scores: Scores, hard: Sets, easy: Sets) -> NDArray[np.float64]:
+
+def filtered_ranks(scores: Scores, hard: Sets, easy: Sets) -> Ranks:
     """For each hard answer: 1, plus the non-answers that score higher, plus half of those that tie.
 
     Overwrites the answers' `scores`.

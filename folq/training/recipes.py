@@ -61,7 +61,9 @@ def paper_recipe(model: str, graph: Graph) -> Recipe:
         gamma, rate, steps = _CYLE[benchmark]
         sizes = {"dim": 800, "gamma": gamma, "hidden": 1600}
         return Recipe(sizes=sizes, batch_size=512, learning_rate=rate, warmup=None, steps=3 * steps, **common)
-    raise ModelError(f"there is no paper preset for {model!r}", hint="Leave the preset out.")
+    raise ModelError(
+        f"there is no paper preset for {model!r}", hint="Leave the preset out, or choose the model bidag or cyle."
+    )
 
 
 def default_minutes(graph: Graph) -> float:

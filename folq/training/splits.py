@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from folq.graph.edges import renumber
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, distinct, distinct_rows
 from folq.graph.vocabulary import Vocabulary
 
 _HELD_OUT_SHARE = 0.05
-_HELD_OUT_MOST = 2000
 
 
 def learnable(graph: Graph) -> Graph:
@@ -27,19 +27,13 @@ def learnable(graph: Graph) -> Graph:
     )
 
 
-def renumber(facts: Ids, entity_ids: Ids, relation_ids: Ids) -> Ids:
-    """The facts under new ids, less those with a name that has none (-1)."""
-    renumbered = np.stack([entity_ids[facts[:, 0]], relation_ids[facts[:, 1]], entity_ids[facts[:, 2]]], axis=1)
-    return renumbered[(renumbered >= 0).all(axis=1)]
-
-
-def choose_held_out(facts: Ids, rng: np.random.Generator, share: float = _HELD_OUT_SHARE) -> Ids:
+def choose_held_out(facts: Ids, rng: np.random.Generator, most: int, share: float = _HELD_OUT_SHARE) -> Ids:
     """A random share of the facts, such that each entity and relation keeps a fact among the rest."""
     facts = rng.permutation(facts)
     spare = np.ones(len(facts), bool)
     spare[distinct_rows([facts[:, ::2].ravel()])[0] // 2] = False
     spare[distinct_rows([facts[:, 1]])[0]] = False
-    return facts[spare][: min(int(share * len(facts)), _HELD_OUT_MOST)]
+    return facts[spare][: min(int(share * len(facts)), most)]
 
 
 def with_valid(graph: Graph, held_out: Ids) -> Graph:

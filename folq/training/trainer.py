@@ -1,4 +1,4 @@
-"""A whole training run: prepare, update until the budget is spent, validate on the way."""
+"""A whole run for an embedding backend: prepare, update until the budget is spent, validate on the way."""
 
 import math
 import warnings
@@ -9,7 +9,6 @@ import torch
 from attrs import asdict, evolve
 
 from folq.backends.embedding import Embedding
-from folq.backends.hardware import has_fast_bf16
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.compiler.shapes import POSITIVE_SHAPES
@@ -22,55 +21,35 @@ from folq.training.learner import Learner
 from folq.training.metrics import mean_over
 from folq.training.progress import Reporter, clock
 from folq.training.recipes import Recipe
-from folq.training.splits import choose_held_out, with_valid
+from folq.training.run import Run
 
+_MOST_HELD_OUT = 2000
 _VALIDATIONS = 10
 _STEPS_BETWEEN_VALIDATIONS = 100  # At least.
 _STEPS_BETWEEN_LOOKS = 10  # At the loss, which makes a GPU wait.
 _SCORES_PER_SHAPE = 4_000_000  # In one validation.
 
 
-def fit(
-    graph: Graph,
-    name: str,
-    recipe: Recipe,
-    budget: Budget,
-    reporter: Reporter,
-    *,
-    seed: int,
-    device: torch.device,
-    reduced_precision: bool,
-    validate: bool,
-) -> Model:
+def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     """Train on the `train` split of a `learnable` graph."""
-    held_out = np.empty((0, 3), np.int64)
-    if "valid" not in graph.splits and graph.published is None:
-        held_out = choose_held_out(graph.facts("train"), np.random.default_rng(0))
-        graph = with_valid(graph, held_out)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    budget, reporter = run.budget, run.reporter
+    with run.seeded():
         backend = backend_class(name)(len(graph.entities), 2 * len(graph.relations), **recipe.sizes)
         if not recipe.paper:
             backend.take_head_start()
-    model = Model(name, backend.to(device), recipe.sizes, graph.entity_names, graph.relation_names, held_out)
-    bf16 = reduced_precision and has_fast_bf16(device)
     weights = sum(parameter.numel() for parameter in backend.parameters())
-    reporter.say(f"Training {name} for {budget} on {device} ({'bf16' if bf16 else 'fp32'}, {weights:,} parameters)")
-    kept_back = f", and {len(held_out):,} held out for validation" if len(held_out) else ""
-    reporter.say(f"{len(graph.facts('train')):,} facts about {len(graph.entities):,} entities{kept_back}")
+    graph, held_out = run.begin(graph, name, f"{weights:,} parameters", _MOST_HELD_OUT)
+    model = Model(name, backend.to(run.device), recipe.sizes, graph.entity_names, graph.relation_names, held_out)
 
-    shapes, rng = supported_shapes(backend.operators), np.random.default_rng(seed)
+    shapes, rng = supported_shapes(backend.operators), np.random.default_rng(run.seed)
     feed = Feed(graph, {shape: share for shape, share in recipe.shares.items() if shape in shapes}, rng)
-    learner = Learner(backend, recipe, feed, rng, bf16)
-    validator = _Validator(model, backend, graph, shapes if validate else [], keep_best=not recipe.paper)
+    learner = Learner(backend, recipe, feed, rng, run.bf16)
+    validator = _Validator(model, backend, graph, shapes if run.validate else [], keep_best=not recipe.paper)
     _run(learner, validator, budget, reporter)
     model.training = {
         "recipe": asdict(evolve(recipe, shares=feed.shares, steps=learner.steps)),
         "queries": "published" if feed.is_published else "sampled",
-        "seed": seed,
-        "device": device.type,
-        "precision": "bf16" if bf16 else "fp32",
-        "seconds": round(budget.elapsed, 1),
+        **run.record(),
         "kept_step": validator.restore_best() or learner.steps,
         "history": validator.history,
     }

@@ -1,12 +1,9 @@
 """A distance that is a sum over coordinates, computed without a [queries, candidates, d] tensor."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from attrs import frozen
@@ -15,21 +12,10 @@ from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
 from folq.backends.kernels.lanes import WIDTH
+from folq.backends.kernels.launch import kernel_threads
 from folq.backends.kernels.loops import Loops, build_loops
 
 _TILE_ELEMENTS = 1 << 24
-_LAUNCH = threading.Lock()
-
-
-@contextmanager
-def kernel_threads() -> Iterator[int]:
-    """Run a parallel kernel on torch's share of the cores. numba's fallback pool takes one caller at a time."""
-    with _LAUNCH:
-        threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        if torch.get_num_threads() != threads:  # Starting numba's pool resets OpenMP's count, which torch shares.
-            torch.set_num_threads(threads)
-        yield threads
 
 
 @frozen(eq=False)

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from numba import njit, prange
+from numba import prange
 from numba.extending import register_jitable
 
 from folq.backends.kernels.lanes import WIDTH, accumulate, add_each, load, total, zeros
+from folq.backends.kernels.launch import cached_kernel
 
 _TILE_FLOATS = 1 << 15  # Entities per tile fill 128 KiB, and stay in L2 while every query visits them.
 
@@ -23,14 +24,6 @@ class Loops(NamedTuple):
     all_backward: Callable[..., None]
     listed_forward: Callable[..., None]
     listed_backward: Callable[..., None]
-
-
-def cached_kernel(function: Callable[..., Any]) -> Any:
-    """Compile on first call, and keep the machine code between runs if there is anywhere to write it."""
-    try:
-        return njit(function, parallel=True, nogil=True, cache=True)
-    except RuntimeError:
-        return njit(function, parallel=True, nogil=True)
 
 
 def build_loops(term: Any, slopes: Any, query_channels: int, entity_channels: int) -> Loops:

@@ -1,0 +1,142 @@
+"""Why a row is an answer."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from folq.backends.search.scores import Search, complement
+from folq.backends.search.tuples import score_rows
+from folq.backends.search.witness import Witness
+from folq.compiler.conjuncts import Conjunct, Excluded, Literal, as_formula, needs_absence
+from folq.compiler.lowering import Slot
+from folq.compiler.program import Program
+from folq.errors import FolqError
+from folq.graph.vocabulary import Vocabulary
+from folq.language.printing import printable, quote, show
+from folq.language.syntax import Atom, Constant, Term, Variable
+from folq.limits import bounded_recursion
+
+
+@frozen
+class Fact:
+    """One thing that a proof rests on."""
+
+    text: str
+    """As a query would spell it. What is absent may be a whole formula."""
+    triple: tuple[str, str, str] | None
+    """(head, relation, tail), where it is one fact."""
+    status: str
+    """"stored", "predicted" or "absent"."""
+    probability: float
+    """That it is true: 1 if stored. If absent, the model's doubt about the absence, or 0 without one."""
+    score: float
+    """Its factor in the row's score."""
+
+    def __str__(self) -> str:
+        figure = f"  (probability {self.probability:.3g})" if 0 < self.probability < 1 else ""
+        return f"{self.status:<9}  {printable(self.text)}{figure}"
+
+
+@frozen(repr=False)
+class Proof:
+    """The product of the facts' scores is the row's score."""
+
+    bindings: dict[str, str]
+    """The entity that each inner variable stands for."""
+    facts: tuple[Fact, ...]
+    note: str = ""
+    """Why there is no proof, where there is none."""
+
+    @property
+    def weakest(self) -> Fact | None:
+        """The fact that lowers the score most, of those not stored."""
+        return min((fact for fact in self.facts if fact.status != "stored"), key=lambda fact: fact.score, default=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        facts = [{name: getattr(fact, name) for name in Fact.__match_args__} for fact in self.facts]
+        weakest = self.weakest and self.weakest.text
+        return {"bindings": self.bindings, "facts": facts, "weakest": weakest, "note": self.note}
+
+    def __repr__(self) -> str:
+        if self.note:
+            return self.note
+        lines = [printable(", ".join(f"{variable} = {quote(name)}" for variable, name in self.bindings.items()))]
+        lines += map(str, self.facts)
+        if (weakest := self.weakest) is None:
+            lines.append("weakest link: none, as every fact is stored")
+        else:
+            lines.append(f"weakest link: {'the absence of ' * (weakest.status == 'absent')}{printable(weakest.text)}")
+        return "\n".join(filter(None, lines))
+
+
+@frozen(eq=False)
+class Prover:
+    """Explains the rows of one result, from the facts as they stood when it was asked for."""
+
+    program: Program
+    entities: Vocabulary
+    relations: Vocabulary
+    search: Callable[[], Search]
+    unexplained_model: str | None
+    """The name of the model, if it cannot explain its predictions."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _detached, ()  # A pickled result does not drag its graph and model along.
+
+    def __deepcopy__(self, _: Any) -> "Prover":
+        return self
+
+    @bounded_recursion()
+    def __call__(self, values: Sequence[str], known: bool) -> Proof:
+        if self.unexplained_model and not known:
+            reason = f"{self.unexplained_model} ranks by distance between vectors, so its predictions have no proof."
+            return Proof({}, (), f"{reason} The fuzzy model explains each of its own.")
+        program, search, row = self.program, self.search(), self.entities.lookup(values)
+        merits = [
+            (score_rows(search, plan, program.answers, row[None])[0], not needs_absence(conjunct))
+            for plan, conjunct in zip(program.plans, program.conjuncts, strict=True)
+        ]
+        best = merits.index(max(merits))
+        witness = Witness(search, program.plans[best], dict(zip(program.answers, row.tolist(), strict=True)))
+        names = {term: self.entities.names[entity] for term, entity in witness.values.items()}
+
+        def spell(term: Term, is_relation: bool = False) -> Any:
+            if isinstance(term, Variable):
+                return Constant(names[term]) if term in names else term
+            number = search.constants[program.slots[Slot(term, is_relation)]]
+            return Constant(self.relations.names[number // 2] if is_relation else self.entities.names[number])
+
+        conjunct = program.conjuncts[best]
+        truths = sorted(witness.truths, key=lambda pair: conjunct.literals.index(pair[0]))
+        facts = (_fact(_filled(literal, spell), truth) for literal, truth in truths if _has_atom(literal))
+        return Proof({variable.name: names[variable] for variable in conjunct.variables}, tuple(facts))
+
+
+def _fact(literal: Literal, truth: float) -> Fact:
+    formula: Any = as_formula(literal.body) if isinstance(literal, Excluded) else literal
+    is_triple = isinstance(formula, Atom)
+    triple = (formula.head.name, formula.relation.name, formula.tail.name) if is_triple else None
+    if isinstance(literal, Excluded):
+        return Fact(show(formula), triple, "absent", truth, float(complement(np.array(truth, np.float32))))
+    return Fact(show(formula), triple, "stored" if truth == 1 else "predicted", truth, truth)
+
+
+def _filled(literal: Literal, spell: Callable[..., Any]) -> Literal:
+    if isinstance(literal, Excluded):
+        return Excluded(Conjunct(literal.body.variables, tuple(_filled(item, spell) for item in literal.body.literals)))
+    literal = evolve(literal, head=spell(literal.head), tail=spell(literal.tail))
+    return evolve(literal, relation=spell(literal.relation, True)) if isinstance(literal, Atom) else literal
+
+
+def _has_atom(literal: Literal) -> bool:
+    return any(map(_has_atom, literal.body.literals)) if isinstance(literal, Excluded) else isinstance(literal, Atom)
+
+
+def _detached() -> Callable[[Sequence[str], bool], Proof]:
+    return _refuse
+
+
+def _refuse(values: Sequence[str], known: bool) -> Proof:
+    raise FolqError("a pickled answer has lost its graph", hint="Call why() before pickling, or ask again.")

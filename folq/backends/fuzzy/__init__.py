@@ -1,0 +1,1 @@
+"""The fuzzy backend: the probability of any link, for `folq.backends.search` to combine."""

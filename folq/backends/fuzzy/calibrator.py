@@ -1,0 +1,69 @@
+"""The network that turns evidence into the log odds that an absent link is true."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from folq.backends.fuzzy.evidence import PAIR_FEATURES, ROLE_FEATURES, SOURCE_FEATURES
+
+_RELATION_WIDTH = 16
+_FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
+
+
+class Standardise(nn.Module):
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+
+    def fit(self, features: Tensor) -> None:
+        if len(features) > 1:
+            self.centre, self.spread = features.mean(0), features.std(0).clamp(min=0.1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return ((features - self.centre) / self.spread).clamp_(-_FURTHEST, _FURTHEST)
+
+
+def _network(*widths: int) -> nn.Sequential:
+    """It starts by giving 0."""
+    layers = [nn.Linear(before, after) for before, after in pairwise(widths)]
+    nn.init.zeros_(layers[-1].weight)
+    nn.init.zeros_(layers[-1].bias)
+    return nn.Sequential(*(part for layer in layers[:-1] for part in (layer, nn.SiLU())), layers[-1])
+
+
+class Calibrator(nn.Module):
+    """Untrained, it shares a rough number of missing targets out by the vectors' softmax. It learns corrections.
+
+    A candidate goes through the whole network. Every other target costs one multiplication and two additions.
+    """
+
+    def __init__(self, directions: int, hidden: int) -> None:
+        super().__init__()
+        self.relations = nn.Parameter(torch.zeros(directions, _RELATION_WIDTH))
+        self.source_scale, self.pair_scale = Standardise(SOURCE_FEATURES), Standardise(PAIR_FEATURES)
+        self.target_scale = Standardise(ROLE_FEATURES)
+        self.source = nn.Linear(SOURCE_FEATURES + _RELATION_WIDTH, hidden)
+        self.pair = nn.Linear(PAIR_FEATURES, hidden, bias=False)
+        self.candidate = _network(hidden, hidden // 2, 1)
+        self.other_source = _network(SOURCE_FEATURES, 16, 2)
+        self.other_target = _network(ROLE_FEATURES, 16, 1)
+
+    def about(self, sources: Tensor, relations: Tensor) -> Tensor:
+        return torch.cat([self.source_scale(sources), self.relations[relations]], 1)
+
+    def candidates(self, sources: Tensor, relations: Tensor, owners: Tensor, pairs: Tensor) -> Tensor:
+        hidden = self.source(self.about(sources, relations)).index_select(0, owners) + self.pair(self.pair_scale(pairs))
+        return sources[owners, 0] + pairs[:, 0] + self.candidate(nn.functional.silu(hidden))[:, 0]
+
+    def line(self, sources: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
+        """For the other targets of each row: an offset, and the slope on their log share."""
+        offset, slope = self.other_source(self.source_scale(sources)).T
+        return sources[:, 0] + offset, (0.1 * slope).exp()
+
+    def target_offsets(self, roles: Tensor, relations: Tensor) -> Tensor:
+        return self.other_target(self.target_scale(roles))[:, 0]

@@ -1,0 +1,173 @@
+"""What the vectors, the rules and the stored facts say about each absent link."""
+
+import math
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from attrs import frozen
+from numpy.typing import NDArray
+from torch import Tensor
+
+from folq.backends.cache import ArrayCache
+from folq.backends.fuzzy.vectors import product, products_with, with_new_entities
+from folq.backends.fuzzy.walks import CHANNELS, MEASURES, RULE_CHANNELS, STORED, Index, describe_candidates
+from folq.backends.kernels.launch import kernel_threads
+from folq.graph.edges import Edges
+from folq.graph.sets import Ids
+
+if TYPE_CHECKING:
+    from folq.backends.fuzzy.backend import Fuzzy
+
+ROLE_FEATURES = 7
+SOURCE_FEATURES = ROLE_FEATURES + 9
+PAIR_FEATURES = ROLE_FEATURES + RULE_CHANNELS + 11
+_CANDIDATES, _CANDIDATES_PER_STORED_TARGET = 400, 10
+_ROLE_CACHE_MEGABYTES = 256
+_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 22, 8
+
+
+@frozen(eq=False)
+class Rows:
+    """For some (source, relation) pairs: a cheap figure for every target, and full features for likely ones."""
+
+    sources: Tensor
+    """[rows, SOURCE_FEATURES]. The first is the log of a rough number of missing targets."""
+    log_shares: Tensor
+    """[rows, entities]: the vectors' softmax over the absent targets."""
+    owners: Ids
+    candidates: Ids
+    pairs: Tensor
+    """[candidates, PAIR_FEATURES]. The first is the log share."""
+
+
+class Evidence:
+    """A trained backend and a graph in its ids. Entities that it has never seen come last."""
+
+    def __init__(self, backend: "Fuzzy", edges: Edges) -> None:
+        self.edges, self._index = edges, Index.of(edges)
+        self._relations = backend.relation_vectors.cpu()
+        self._table = with_new_entities(backend.entity_vectors.cpu(), self._relations, edges)
+        self._score_all = products_with(self._table)
+        self._norms = self._table.norm(dim=1).clamp(min=1e-6)
+        first_rule = backend.rule_relations.cpu().numpy().searchsorted(np.arange(edges.direction_count + 1))
+        self._rules = first_rule, backend.rule_steps.cpu().numpy(), backend.rule_weights.cpu().numpy()
+        self._profiled, self._profiles = backend.profiled.cpu().numpy(), backend.profiles.cpu().numpy()
+        self._signature = signature(edges.groups.counts)
+        degrees = np.bincount(edges.group_sources, edges.groups.counts, edges.entity_count)
+        self._whatever_relation = np.stack(
+            [np.log1p(degrees), np.log1p(edges.groups_of_entity.counts), self._norms.numpy()], 1, dtype=np.float32
+        )
+        sizes = np.bincount(edges.group_relations, edges.groups.counts, edges.direction_count)
+        backward = edges.fan_out[np.arange(edges.direction_count) ^ 1]
+        self._relation_sizes = torch.from_numpy(np.log1p(np.stack([sizes, edges.fan_out, backward], 1))).float()
+        groups, targets = edges.groups.pairs()
+        looping = edges.group_relations[groups[edges.group_sources[groups] == targets]]
+        self._reflexive = np.bincount(looping, minlength=edges.direction_count) > 0
+        self._roles = ArrayCache(_ROLE_CACHE_MEGABYTES)
+        self.rows_at_once = min(256, max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // edges.entity_count))
+
+    def roles(self, relations: Ids | int, entities: Ids) -> Tensor:
+        """[entities, ROLE_FEATURES]: what each is like as a source of its relation."""
+        own = np.empty((len(entities), 3), np.float16)
+        relations = np.broadcast_to(relations, len(entities))
+        changes = [0, *(np.flatnonzero(np.diff(relations)) + 1), len(entities)] if len(entities) else [0]
+        for start, end in pairwise(changes):
+            own[start:end] = self._role(int(relations[start])).take(entities[start:end], axis=0)
+        role = torch.from_numpy(own).float()
+        return torch.cat(
+            [role, role[:, :1].sign(), torch.from_numpy(self._whatever_relation.take(entities, axis=0))], 1
+        )
+
+    def promise(self, relation: int) -> NDArray[np.float32]:
+        """Roughly how likely each entity is to have the relation at all. Never 0."""
+        degree, likely, expected = torch.tensor(self._role(relation)).T.contiguous().float()
+        return (degree.sign() + likely.clamp(0, 1) + 0.1 * (degree + expected.clamp(min=0)) + 0.01).numpy()
+
+    def describe(self, sources: Ids, relations: Ids) -> Rows:
+        count, stored = self.edges.entity_count, self.edges.follow(sources, relations)
+        holders, held = map(torch.tensor, stored.pairs())
+        own = self._table[sources]
+        forward = product(own, self._relations[relations])
+        scores = self._score_all(forward)
+        stored_scores = scores[holders, held]
+        scores[holders, held] = STORED
+        # Vectors find every entity like itself. Nobody is their own sibling unless the graph has such facts.
+        irreflexive = (~self._reflexive[relations]).nonzero()[0]
+        scores[irreflexive, sources[irreflexive]] = STORED
+        log_shares, top = scores.log_softmax(1), scores.amax(1)
+        top_share = log_shares.amax(1)
+        absent_total = (top - top_share).clamp(min=-50)
+        stored_mass = torch.zeros(len(sources)).index_add_(
+            0, holders, (stored_scores - absent_total[holders]).clamp(max=50).exp()
+        )
+        degrees = torch.from_numpy(stored.counts).float()
+        stored_mean = torch.zeros(len(sources)).index_add_(0, holders, stored_scores) / degrees.clamp(min=1)
+        centre = torch.zeros_like(own).index_add_(0, holders, self._table[held] / self._norms[held, None])
+        unit = torch.nn.functional.normalize
+        backward = product(self._relations[relations ^ 1], own, conjugate_left=True)
+        probes = torch.stack([backward, unit(centre), unit(own)], 1)
+
+        offsets = np.append(0, np.minimum(count, _CANDIDATES + _CANDIDATES_PER_STORED_TARGET * stored.counts).cumsum())
+        targets = np.full(offsets[-1], -1)
+        found = np.empty((offsets[-1], CHANNELS + probes.shape[1]), np.float32)
+        floor = -math.log(count) - 20 * _CANDIDATES / count  # An even share or, in a small graph, far less.
+        inputs = self._table.numpy(), sources, relations, log_shares.numpy(), probes.numpy(), max(floor, STORED / 4)
+        with kernel_threads() as threads:
+            describe_candidates(self._index, self._rules, *inputs, offsets, targets, found, min(threads, len(sources)))
+        places = (targets >= 0).nonzero()[0]
+        owners, candidates = offsets.searchsorted(places, side="right") - 1, targets[places]
+
+        role = self.roles(relations, sources)
+        missing = (0.1 * (degrees + role[:, 1].clamp(0, 1) + 0.01)).log()
+        summary = [absent_total, top_share.clamp(min=-20), stored_mass.log1p(), stored_mean]
+        row_chance = np.bincount(owners, found[places, 1:RULE_CHANNELS:MEASURES].sum(1), len(sources))
+        summary.append(torch.from_numpy(np.log(row_chance + 1e-3)).float())
+        about_sources = torch.cat([missing[:, None], role, torch.stack(summary, 1), self._relation_sizes[relations]], 1)
+        pairs = self._pair_features(
+            torch.from_numpy(found[places]),
+            log_shares[owners, candidates],
+            relations[owners],
+            sources[owners],
+            candidates,
+        )
+        return Rows(about_sources, log_shares, owners, candidates, pairs)
+
+    def _pair_features(self, found: Tensor, log_shares: Tensor, relations: Ids, sources: Ids, targets: Ids) -> Tensor:
+        paths, (surest, direct, backward, like_stored, like_source) = (
+            found[:, :RULE_CHANNELS],
+            found[:, RULE_CHANNELS:].T,
+        )
+        role, norms = self.roles(relations ^ 1, targets), self._norms[targets]
+        totals = (paths.unflatten(1, (-1, MEASURES)).sum(1) + 1e-5).log()
+        columns = [
+            log_shares,
+            *totals.T,
+            (surest + 1e-3).log(),
+            backward,
+            like_stored / norms,
+            like_source / norms,
+            direct.log1p(),
+            direct.clamp(max=1),
+            torch.from_numpy(sources == targets).float(),
+        ]
+        return torch.cat([torch.stack(columns, 1), (paths + 1e-4).log(), role], 1)
+
+    def _role(self, relation: int) -> NDArray[Any]:
+        """For each entity: its degree, and two guesses at that from its other relations."""
+        if (role := self._roles.get(relation)) is not None:
+            return role
+        edges = self.edges
+        role = np.zeros((edges.entity_count, 3), np.float32)
+        groups = edges.groups_of_relation.row(relation)
+        role[edges.group_sources[groups], 0] = np.log1p(edges.groups.counts[groups])
+        for kind, (profile, values) in enumerate(zip(self._profiles, self._signature, strict=True)):
+            weights = profile[self._profiled[relation]][self._profiled]
+            role[:, 1 + kind] = np.bincount(edges.group_sources, weights[edges.group_relations] * values, len(role))
+        return self._roles.keep(relation, torch.from_numpy(role).half().numpy())
+
+
+def signature(degrees: Ids) -> NDArray[np.float32]:
+    """[2, groups]: the two ways in which a profile counts a relation that an entity has."""
+    return np.stack([np.ones(len(degrees)), np.log1p(degrees)], dtype=np.float32)

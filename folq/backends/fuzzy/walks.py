@@ -1,0 +1,302 @@
+"""The kernels that walk stored facts for the link predictor.
+
+A rule is a path of one to three directed relations that tends to join the same entities as the relation it
+predicts. Its evidence for a pair has three measures: the number of such paths, and the chance that a random
+walk along it arrives, from either end. The kernels share a file because numba's cache watches only their own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit, prange
+
+from folq.backends.kernels.launch import cached_kernel
+from folq.graph.edges import Edges
+from folq.graph.sets import Ids
+
+LONGEST_RULE = 3
+MEASURES = 3
+RULE_CHANNELS = LONGEST_RULE * MEASURES
+SUREST_RULE, DIRECT_LINKS, CHANNELS = range(RULE_CHANNELS, RULE_CHANNELS + 3)
+STORED = -1e4
+"""The score given to a stored target, so that a softmax shares out over the absent ones."""
+_HUB = 200  # After its first step, a path does not enter a larger group: it would cost much and say little.
+_BRANCHES_TRIED = 32  # Of each first step, when looking for paths of three.
+_LAST_STEPS = 1 << 14  # Into the target, at most.
+_SLOTS = 1 << 12
+
+
+class Index(NamedTuple):
+    """`Edges` as plain arrays. Entity e owns the groups `first[e]` to `first[e + 1]`, sorted by relation."""
+
+    first: Ids
+    relations: Ids
+    starts: Ids
+    counts: Ids
+    targets: Ids
+    back: Any
+    """For each edge, the chance that a walk the other way takes it."""
+
+    @classmethod
+    def of(cls, edges: Edges) -> "Index":
+        first = np.append(edges.groups_of_entity.starts, len(edges.groups))
+        groups, targets = edges.groups.pairs()
+        back = np.empty(len(targets), np.float32)
+        # Sorted by their far end, the edges fall into the same groups again, reversed.
+        back[(targets * edges.direction_count + (edges.group_relations[groups] ^ 1)).argsort()] = (
+            1 / edges.groups.counts[groups]
+        )
+        return cls(first, edges.group_relations, edges.groups.starts, edges.groups.counts, targets, back)
+
+
+@njit
+def _group(index: Any, entity: int, relation: int) -> tuple[int, int]:
+    """Where the entity's targets under the relation start, and how many there are."""
+    low, high = index.first[entity], index.first[entity + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        if index.relations[middle] == relation:
+            return index.starts[middle], index.counts[middle]
+        if index.relations[middle] < relation:
+            low = middle + 1
+        else:
+            high = middle
+    return 0, 0
+
+
+@njit
+def _step(index: Any, relation: int, source: int, depth: int, size: int, reached: Any, mass: Any) -> int:
+    """Extend the frontier at `depth`, of `size` entities, by one relation. Returns the new frontier's size."""
+    found = 0
+    for i in range(size):
+        entity = reached[depth, i]
+        start, count = _group(index, entity, relation)
+        if count == 0 or (depth > 0 and count > _HUB):
+            continue
+        paths, chance, back = mass[depth, entity, 0], mass[depth, entity, 1] / np.float32(count), mass[depth, entity, 2]
+        for edge in range(start, start + count):
+            target = index.targets[edge]
+            if target != source:
+                if mass[depth + 1, target, 0] == 0:
+                    reached[depth + 1, found] = target
+                    found += 1
+                mass[depth + 1, target, 0] += paths
+                mass[depth + 1, target, 1] += chance
+                mass[depth + 1, target, 2] += back * index.back[edge]
+    return found
+
+
+@njit
+def _follow_rules(
+    index: Any, steps: Any, weights: Any, source: int, reached: Any, mass: Any, evidence: Any, strength: Any
+) -> None:
+    """Add each rule's evidence from `source`. `mass` holds the frontier at each depth, and ends clear."""
+    sizes = np.zeros(LONGEST_RULE + 1, np.int64)
+    sizes[0], reached[0, 0] = 1, source
+    mass[0, source, 0] = mass[0, source, 1] = mass[0, source, 2] = 1
+    for rule in range(len(steps) + 1):
+        depth = 0  # Rules are sorted, so that a common prefix is walked once.
+        while 0 < rule < len(steps) and depth < LONGEST_RULE - 1 and steps[rule, depth] == steps[rule - 1, depth]:
+            depth += 1
+        for later in range(depth + 1, LONGEST_RULE + 1):
+            for i in range(sizes[later]):
+                for measure in range(MEASURES):
+                    mass[later, reached[later, i], measure] = 0
+            sizes[later] = 0
+        if rule == len(steps):
+            break
+        while depth < LONGEST_RULE and steps[rule, depth] >= 0:
+            sizes[depth + 1] = _step(index, steps[rule, depth], source, depth, sizes[depth], reached, mass)
+            depth += 1
+        for i in range(sizes[depth]):
+            target = reached[depth, i]
+            for measure in range(MEASURES):
+                evidence[target, MEASURES * (depth - 1) + measure] += (
+                    weights[rule, measure] * mass[depth, target, measure]
+                )
+            evidence[target, SUREST_RULE] = max(evidence[target, SUREST_RULE], weights[rule, MEASURES])
+            strength[target] += weights[rule, 1] * mass[depth, target, 1] + 1e-12
+
+
+@njit(fastmath=True)
+def _dot(left: Any, right: Any) -> Any:
+    total = np.float32(0)
+    for i in range(len(left)):
+        total += left[i] * right[i]
+    return total
+
+
+@njit
+def _choose(log_shares: Any, strength: Any, floor: float, keys: Any, chosen: Any, most: int) -> int:
+    """Put at most about `most` of the likeliest targets first in `chosen`, and return how many."""
+    count = 0
+    histogram = np.zeros(_SLOTS, np.int64)
+    for entity in range(len(log_shares)):
+        key = log_shares[entity]
+        if strength[entity] > 1e-6 and key > STORED / 2:
+            key = np.log(np.exp(key) + strength[entity])
+        if key > floor:
+            chosen[count], keys[count] = entity, int(max(key / floor, 0) * (_SLOTS - 1))
+            histogram[keys[count]] += 1
+            count += 1
+    # Whole bins are taken or left, so that the order of ids cannot matter.
+    cut = taken = 0
+    while cut < _SLOTS and taken + histogram[cut] <= most:
+        taken += histogram[cut]
+        cut += 1
+    taken = 0
+    for i in range(count):
+        if keys[i] < cut:
+            chosen[taken] = chosen[i]
+            taken += 1
+    return taken
+
+
+@cached_kernel
+def describe_candidates(
+    index: Any,
+    rules: Any,
+    table: Any,
+    sources: Any,
+    relations: Any,
+    log_shares: Any,
+    probes: Any,
+    floor: float,
+    offsets: Any,
+    targets: Any,
+    out: Any,
+    threads: int,
+) -> None:
+    """Choose each row's candidates into `targets[offsets[row] : offsets[row + 1]]`, and describe them in `out`.
+
+    The columns are the channels of evidence, then the product with each of the row's probes.
+    """
+    first_rule, steps, weights = rules
+    count = len(table)
+    for thread in prange(threads):
+        reached = np.empty((LONGEST_RULE + 1, count), np.int32)
+        mass = np.zeros((LONGEST_RULE + 1, count, MEASURES), np.float32)
+        evidence, strength = np.zeros((count, CHANNELS), np.float32), np.zeros(count, np.float32)
+        for row in range(thread, len(sources), threads):
+            source, low, high = sources[row], first_rule[relations[row]], first_rule[relations[row] + 1]
+            _follow_rules(index, steps[low:high], weights[low:high], source, reached, mass, evidence, strength)
+            for group in range(index.first[source], index.first[source + 1]):
+                for edge in range(index.starts[group], index.starts[group] + index.counts[group]):
+                    evidence[index.targets[edge], DIRECT_LINKS] += 1
+                    strength[index.targets[edge]] += 1e-12
+            room = offsets[row + 1] - offsets[row]
+            for i in range(_choose(log_shares[row], strength, floor, reached[1], reached[2], room)):
+                target, place = reached[2, i], offsets[row] + i
+                targets[place] = target
+                for channel in range(CHANNELS):
+                    out[place, channel] = evidence[target, channel]
+                for probe in range(probes.shape[1]):
+                    out[place, CHANNELS + probe] = _dot(probes[row, probe], table[target])
+            for entity in range(count):
+                if strength[entity] > 0:
+                    strength[entity] = 0
+                    for channel in range(CHANNELS):
+                        evidence[entity, channel] = 0
+
+
+@njit
+def _tally(keys: Any, sums: Any, key: int, paths: float, chance: float, back: float) -> None:
+    """Add to a small hash table. A full one drops the entry."""
+    for probe in range(8):
+        slot = ((key * 2654435761 >> 12) + probe) & (_SLOTS - 1)
+        if keys[slot] == key or keys[slot] < 0:
+            keys[slot] = key
+            sums[slot, 0] += paths
+            sums[slot, 1] += chance
+            sums[slot, 2] += back
+            return
+
+
+@njit
+def _paths_between(
+    index: Any, radix: int, source: int, relation: int, target: int, last: Any, finals: Any, keys: Any, sums: Any
+) -> None:
+    """Tally the paths that join the two ends of a stored edge without using it. `last` ends as it began, at -1."""
+    count = 0
+    for group in range(index.first[target], index.first[target + 1]):
+        final = index.relations[group] ^ 1
+        fan_in = max(1, index.counts[group] - (final == relation))
+        for edge in range(index.starts[group], index.starts[group] + index.counts[group]):
+            before, fan = index.targets[edge], round(1 / index.back[edge])
+            if before == source and final != relation:
+                _tally(keys, sums, (final + 1) * radix * radix, 1.0, 1 / fan, 1 / fan_in)
+            elif before != source and before != target and fan <= _HUB and count < len(finals):
+                # For each entity, a linked list of the last steps that lead from it.
+                finals[count, 0], finals[count, 1], finals[count, 2] = final + 1, fan, fan_in
+                finals[count, 3], finals[count, 4], last[before] = last[before], before, count
+                count += 1
+    for group in range(index.first[source], index.first[source + 1]):
+        fan = max(1, index.counts[group] - (index.relations[group] == relation))
+        stride, prefix = 1 + (fan - 1) // _BRANCHES_TRIED, (index.relations[group] + 1) * radix * radix
+        for branch in range(index.counts[group]):
+            middle, back = index.targets[index.starts[group] + branch], index.back[index.starts[group] + branch]
+            link = last[middle]
+            while link >= 0:
+                key = prefix + finals[link, 0] * radix
+                _tally(keys, sums, key, 1.0, 1 / (fan * finals[link, 1]), back / finals[link, 2])
+                link = finals[link, 3]
+            if branch % stride or middle == source or middle == target:  # noqa: SIM109
+                continue
+            for second in range(index.first[middle], index.first[middle + 1]):
+                width = index.counts[second]
+                for edge in range(index.starts[second], index.starts[second] + (width if width <= _HUB else 0)):
+                    link = last[index.targets[edge]]
+                    while link >= 0:
+                        key = prefix + (index.relations[second] + 1) * radix + finals[link, 0]
+                        chance = stride / (fan * width * finals[link, 1])
+                        _tally(
+                            keys, sums, key, float(stride), chance, stride * back * index.back[edge] / finals[link, 2]
+                        )
+                        link = finals[link, 3]
+    for link in range(count):
+        last[finals[link, 4]] = -1
+
+
+@cached_kernel
+def find_paths(index: Any, radix: int, examples: Any, found: Any, measured: Any, threads: int) -> None:
+    """For each (source, relation, target), the rules that a walk most likely follows, and their measures.
+
+    A rule is a number whose digits in base `radix` are its relations plus 1. Unused places in `found` are left.
+    """
+    for thread in prange(threads):
+        last, finals = np.full(len(index.first), -1), np.empty((_LAST_STEPS, 5), np.int64)
+        keys, sums = np.empty(_SLOTS, np.int64), np.empty((_SLOTS, MEASURES))
+        for row in range(thread, len(examples), threads):
+            for slot in range(_SLOTS):
+                keys[slot], sums[slot, 0], sums[slot, 1], sums[slot, 2] = -1, 0, 0, 0
+            _paths_between(index, radix, examples[row, 0], examples[row, 1], examples[row, 2], last, finals, keys, sums)
+            for slot in range(_SLOTS):
+                place = found.shape[1]  # An insertion sort that keeps the best few.
+                while place > 0 and measured[row, place - 1, 1] < sums[slot, 1]:
+                    place -= 1
+                    if place + 1 < found.shape[1]:
+                        found[row, place + 1] = found[row, place]
+                        for measure in range(MEASURES):
+                            measured[row, place + 1, measure] = measured[row, place, measure]
+                if place < found.shape[1]:
+                    found[row, place] = keys[slot]
+                    for measure in range(MEASURES):
+                        measured[row, place, measure] = sums[slot, measure]
+
+
+@cached_kernel
+def measure_exposure(index: Any, steps: Any, sources: Any, shares: Any, out: Any) -> None:
+    """How much each rule predicts from `sources` in each measure, estimated by one walk from each."""
+    for rule in prange(len(steps)):
+        for i in range(len(sources)):
+            entity, paths, back = sources[i], 1.0, 1.0
+            for depth in range(LONGEST_RULE):
+                if steps[rule, depth] >= 0 and paths:
+                    start, count = _group(index, entity, steps[rule, depth])
+                    if count:
+                        edge = start + ((i + depth * 7919) * 2654435761 >> 8) % count
+                        entity, back = index.targets[edge], back * index.back[edge]
+                    paths *= 0 if entity == sources[i] or (depth > 0 and count > _HUB) else count
+            out[rule, 0] += paths * shares[i]
+            out[rule, 1] += paths > 0
+            out[rule, 2] += paths * back * shares[i]

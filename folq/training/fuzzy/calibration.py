@@ -1,0 +1,80 @@
+"""Fitting the calibrator.
+
+A true link that the graph lacks was held out only with some chance, so an unmarked link may be true too.
+The likelihood allows for that, and the calibrator learns the chance of being true, not of being held out.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from folq.backends.fuzzy.calibrator import Calibrator
+from folq.graph.sets import Ids, Sets
+from folq.training.fuzzy.examples import Examples, Links
+
+_RATE, _DECAY, _RELATION_DECAY = 0.02, 0.1, 2.0
+_ROWS_PER_STEP = 256
+_EPOCHS, _LEAST_STEPS = 12, 300
+
+
+@torch.enable_grad()
+def calibrate(
+    calibrator: Calibrator,
+    examples: Examples,
+    held_out_share: float,
+    rng: np.random.Generator,
+    spent: Callable[[], float],
+) -> None:
+    """`spent` gives the share of its time that is gone."""
+    calibrator.source_scale.fit(examples.sources)
+    calibrator.pair_scale.fit(examples.candidates.features)
+    calibrator.target_scale.fit(examples.others.features[:, 1:])
+    loss = _Loss(calibrator, examples, held_out_share)
+    networks = [parameter for parameter in calibrator.parameters() if parameter is not calibrator.relations]
+    groups: list[dict[str, Any]] = [
+        {"params": networks},
+        {"params": [calibrator.relations], "weight_decay": _RELATION_DECAY},
+    ]
+    optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, betas=(0.9, 0.99), fused=True)
+    count = len(examples.sources)
+    steps, step = max(_LEAST_STEPS, _EPOCHS * count // _ROWS_PER_STEP), 0
+    while True:
+        for rows in np.array_split(rng.permutation(count), max(1, count // _ROWS_PER_STEP)):
+            if (progress := max(step / steps, spent())) >= 1:
+                calibrator.zero_grad()
+                return
+            for group in optimiser.param_groups:
+                group["lr"] = _RATE * min((step + 1) / 30, 1) * (1 - progress)
+            optimiser.zero_grad()
+            (loss(rows) / len(rows)).backward()
+            torch.nn.utils.clip_grad_norm_(calibrator.parameters(), 3.0)
+            optimiser.step()
+            step += 1
+
+
+class _Loss:
+    def __init__(self, calibrator: Calibrator, examples: Examples, held_out_share: float) -> None:
+        self.calibrator, self.examples, self.share = calibrator, examples, held_out_share
+        self.candidates, self.others = (
+            Sets.packed(np.arange(len(links.owners)), np.bincount(links.owners, minlength=len(examples.sources)))
+            for links in (examples.candidates, examples.others)
+        )
+
+    def __call__(self, rows: Ids) -> Tensor:
+        calibrator, examples = self.calibrator, self.examples
+        sources, relations = examples.sources[rows], examples.relations[rows]
+        owners, places = map(torch.tensor, self.candidates.take(rows).pairs())
+        odds = calibrator.candidates(sources, relations, owners, examples.candidates.features[places])
+        total = self._surprise(odds, examples.candidates, places)
+        owners, places = map(torch.tensor, self.others.take(rows).pairs())
+        features, (offsets, slopes) = examples.others.features[places], calibrator.line(sources, relations)
+        odds = offsets[owners] + slopes[owners] * features[:, 0]
+        odds = odds + calibrator.target_offsets(features[:, 1:], relations[owners])
+        return total + self._surprise(odds, examples.others, places)
+
+    def _surprise(self, odds: Tensor, links: Links, places: Tensor) -> Tensor:
+        marked, unmarked = torch.nn.functional.logsigmoid(odds), torch.log1p(-self.share * odds.sigmoid())
+        return -(links.weights[places] * torch.where(links.held_out[places], marked, unmarked)).sum()

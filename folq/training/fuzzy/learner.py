@@ -1,0 +1,103 @@
+"""Learning the ComplEx vectors, at a cost per step that does not grow with the graph.
+
+The loss is a softmax over targets, with the N3 penalty (Lacroix et al., 2018) and a softmax over relations
+(Chen et al., 2021). The first runs over the batch's own entities and some random ones, each corrected for
+its chance of being there.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from folq.backends.fuzzy.vectors import product
+from folq.graph.edges import Edges
+from folq.graph.sets import Ids, distinct, find
+from folq.training.fuzzy.recipe import FuzzyRecipe
+
+_INITIAL_SIZE = 1e-3
+
+
+class VectorLearner:
+    def __init__(
+        self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, device: torch.device, bf16: bool
+    ) -> None:
+        self.edges, self.recipe, self.rng, self.steps = edges, recipe, rng, 0
+        self.batch_size = min(recipe.batch_size, 2 * len(edges.groups))
+        self.entities, self.relations = (
+            (_INITIAL_SIZE * torch.from_numpy(rng.standard_normal((count, recipe.dim), np.float32))).to(device)
+            for count in (edges.entity_count, edges.direction_count)
+        )
+        self._squares = [torch.full_like(table, 1e-20) for table in (self.entities, self.relations)]
+        self._dtype = torch.bfloat16 if bf16 else torch.float32
+        chances = edges.groups.counts**recipe.emphasis
+        chances /= chances.sum()
+        self._cumulative = chances.cumsum()
+        groups, targets = edges.groups.pairs()
+        as_target = chances * (1 - (1 - 1 / edges.groups.counts) ** recipe.positives)
+        self._appearances = self.batch_size * (
+            np.bincount(targets, as_target[groups], edges.entity_count)
+            + np.bincount(edges.group_sources, chances, edges.entity_count)
+        )
+
+    @torch.enable_grad()
+    def step(self, progress: float) -> Tensor:
+        """Update once, `progress` of the way through the run, and return the loss over targets."""
+        recipe, dtype = self.recipe, self._dtype
+        columns, sources, relations, targets, correction = (
+            torch.from_numpy(array).to(self.entities.device) for array in self._draw()
+        )
+        table, correction = self.entities.index_select(0, columns), correction.to(dtype)
+        all_relations = self.relations.detach().requires_grad_()
+        head, tail = table[sources].requires_grad_(), table[targets[:, 0]].requires_grad_()
+        relation = all_relations.index_select(0, relations)
+        queries = product(head, relation)
+
+        # The wide softmax is differentiated by hand, which saves half its passes over memory.
+        narrow_queries, narrow_table = queries.detach().to(dtype), table.to(dtype)
+        logits = torch.addmm(correction, narrow_queries, narrow_table.T)
+        logits.scatter_(1, targets, logits.gather(1, targets) - correction[targets])  # These are there for certain.
+        errors = logits.softmax(1)
+        loss = -errors.gather(1, targets).float().clamp(min=1e-30).log().mean()
+        errors.scatter_add_(1, targets, torch.full_like(targets, -1 / recipe.positives, dtype=dtype))
+        relation_logits = product(head, tail, conjugate_left=True).to(dtype) @ all_relations.to(dtype).T
+        relation_loss = torch.nn.functional.cross_entropy(relation_logits.float(), relations, reduction="sum")
+        ((queries * (errors @ narrow_table)).sum() + recipe.relation_loss * relation_loss).backward()
+
+        assert head.grad is not None and tail.grad is not None and all_relations.grad is not None
+        gradient = (errors.T @ narrow_queries).float()
+        gradient.index_add_(0, sources, self._with_n3(head.grad, head))
+        gradient.index_add_(0, targets[:, 0], self._with_n3(tail.grad, tail))
+        all_relations.grad.index_add_(0, relations, self._with_n3(torch.zeros_like(relation), relation))
+        rate, squares = recipe.learning_rate * min(1, 2 * (1 - progress)), self._squares[0].index_select(0, columns)
+        self._squares[0].index_copy_(0, columns, squares.addcmul_(gradient, gradient))  # Adagrad, on these rows.
+        self.entities.index_copy_(0, columns, table.addcmul_(gradient, squares.rsqrt_(), value=-rate))
+        self._squares[1].addcmul_(all_relations.grad, all_relations.grad)
+        self.relations.addcmul_(all_relations.grad, self._squares[1].rsqrt(), value=-rate)
+        self.steps += 1
+        return loss
+
+    def _with_n3(self, gradient: Tensor, vectors: Tensor) -> Tensor:
+        """Add the gradient of the cubed moduli."""
+        parts = vectors.detach().unflatten(1, (2, -1))
+        moduli = torch.addcmul(parts[:, :1].square(), parts[:, 1:], parts[:, 1:]).sqrt_()
+        gradient.unflatten(1, (2, -1)).addcmul_(parts, moduli, value=3 * self.recipe.n3)
+        return gradient
+
+    def _draw(self) -> tuple[Ids, Ids, Ids, Ids, np.ndarray]:
+        """The softmax's entities; sources, relations and targets, as places among those; and the corrections."""
+        edges, count = self.edges, self.edges.entity_count
+        groups = self._cumulative.searchsorted(self.rng.random(self.batch_size)).clip(max=len(edges.groups) - 1)
+        sources, targets = (
+            edges.group_sources[groups],
+            edges.groups.take(groups).choose(self.rng, self.recipe.positives),
+        )
+        needed = distinct(np.append(sources, targets))
+        # Few distinct widths, because oneDNN compiles a product anew for each.
+        width = min(count, max(self.recipe.columns, 1024 * (2 + len(needed) // 1024)))
+        extra = self.rng.choice(count, width, replace=False)
+        extra = extra[~find(needed, extra)[1]][: width - len(needed)]
+        columns = np.sort(np.append(needed, extra))
+        passed_over = (count - width) / max(1, count - len(needed))
+        correction = -np.log1p(-passed_over * np.exp(-self._appearances[columns]))
+        places = columns.searchsorted
+        return columns, places(sources), edges.group_relations[groups], places(targets), correction.astype(np.float32)

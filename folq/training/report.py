@@ -1,0 +1,78 @@
+"""An evaluation with what it takes to judge it: baselines, the split by missing links, and calibration."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from folq.backends.exact import answer_sets
+from folq.backends.model import Model
+from folq.backends.protocol import Scores
+from folq.backends.search.batches import score_batches
+from folq.compiler.shapes import NEGATION_SHAPES
+from folq.graph.edges import Edges
+from folq.graph.graph import Graph
+from folq.graph.sets import Mask
+from folq.training.evaluation import answer_weights, metrics_of, ranks_of, with_queries
+from folq.training.hardness import FrequencyLinks, missing_links
+from folq.training.metrics import Calibration, Metrics, Stratum
+from folq.training.ranking import Ranks
+from folq.training.reliability import calibration, top_predictions
+from folq.training.sampler import Queries
+
+_QUERIES_AT_ONCE = 256
+
+_ByShape = dict[str, Metrics]
+
+
+def measure_in_detail(
+    model: Model, graph: Graph, stored: Edges, full: Edges, sets: Sequence[Queries], union: str, beam: int | None
+) -> tuple[_ByShape, dict[str, _ByShape], dict[int, Stratum], dict[str, Calibration]]:
+    """`full` has the facts that count as true."""
+    measured: dict[str, _ByShape] = {"model": {}, "traversal": {}, "frequency": {}}
+    predictions: dict[str, list[tuple[Scores, Mask]]] = defaultdict(list)
+    strata = np.zeros((4, 1 + len(measured)))  # By missing links: the weight, then each weighted reciprocal rank.
+    for queries in sets:
+        scores = model.score([queries.batch(union)], graph, stored, beam)
+        if model.searches:
+            scores = _noting_predictions(queries, scores, stored, full, predictions[_kind(queries.shape)])
+        parts = [queries.take(slice(i, i + _QUERIES_AT_ONCE)) for i in range(0, len(queries), _QUERIES_AT_ONCE)]
+        # The frequency is the same from every source, so the best source is beam enough.
+        guesses = score_batches([queries.batch()], stored, graph.entity_names.sort_keys, FrequencyLinks(stored), 1)
+        traversed = np.concatenate([_traversal_ranks(part, stored) for part in parts])
+        all_ranks = ranks_of(queries, scores), traversed, ranks_of(queries, guesses)
+        for by_shape, ranks in zip(measured.values(), all_ranks, strict=True):
+            by_shape[queries.shape] = metrics_of(queries, ranks)
+        needs = np.concatenate([missing_links(part.batch(), part.answers, full, stored) for part in parts])
+        for column, ranks in enumerate((np.ones(len(needs)), *all_ranks)):
+            strata[:, column] += np.bincount(needs, answer_weights(queries) / ranks, len(strata))
+    by_missing_links = {
+        count: Stratum(weight / len(sets), *(total / weight for total in totals))
+        for count, (weight, *totals) in enumerate(strata.tolist())
+        if weight
+    }
+    calibrations = {
+        kind: calibration(*map(np.concatenate, zip(*found, strict=True))) for kind, found in predictions.items()
+    }
+    return measured.pop("model"), measured, by_missing_links, calibrations
+
+
+def _kind(shape: str) -> str:
+    return "one hop" if shape == "1p" else "negation" if shape in NEGATION_SHAPES else "multi-hop"
+
+
+def _noting_predictions(
+    queries: Queries, chunks: Iterator[Scores], stored: Edges, full: Edges, found: list[tuple[Scores, Mask]]
+) -> Iterator[Scores]:
+    for part, scores in with_queries(queries, chunks):
+        found.append(top_predictions(scores, answer_sets(part.batch(), stored), answer_sets(part.batch(), full)))
+        yield scores
+
+
+def _traversal_ranks(queries: Queries, stored: Edges) -> Ranks:
+    """Scores are 1 or 0, so the ranks follow from counting."""
+    found = answer_sets(queries.batch(), stored)
+    owners, answers = queries.answers.pairs()
+    wrong = found.without(queries.easy).without(queries.answers).counts[owners]
+    rivals = (stored.entity_count - queries.easy.counts - queries.answers.counts)[owners]
+    return np.where(found.has(owners, answers), 1 + wrong / 2, 1 + wrong + (rivals - wrong) / 2)
