@@ -22,3 +22,8 @@ def world():
 @pytest.fixture(scope="session")
 def cyle(world):
     return folq.train(world, "cyle", steps=3, validate=False, progress=False)
+
+
+@pytest.fixture(scope="session")
+def fuzzy(world):
+    return folq.train(world, "fuzzy", steps=150, progress=False)

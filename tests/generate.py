@@ -1,6 +1,7 @@
 """Random queries, derived by expanding the rules of grammar/folq.lark, each with its meaning for brute force."""
 
 import json
+import random
 from collections import defaultdict
 
 from folq.language.parser import lark_parser
@@ -142,3 +143,38 @@ def top_level_mentions(formula, positive=True):
         case (quantifier, _, body):
             inner = top_level_mentions(body, positive)
             return inner if (quantifier == "exists") == positive else [set().union(*inner)]
+
+
+def derivations(seed, count):
+    rng = random.Random(seed)
+    while count:
+        derived = Derivation(rng, size=rng.randint(1, 10))
+        if derived.valid:
+            count -= 1
+            yield derived, random_facts(rng)
+
+
+def is_legal(derived):
+    return all(conjunct.issuperset(derived.free) for conjunct in top_level_mentions(derived.formula))
+
+
+def dense_pattern(rng):
+    """The text and meaning of a query rich in cycles, cliques and negated links."""
+    return _pattern(rng, ["?X", "?Y", "?Z"][: rng.randint(1, 3)], ["A", "B", "C"][: rng.randint(0, 3)], 0)
+
+
+def _pattern(rng, outer, inner, depth):
+    literals = []
+    for head in inner + rng.choices(outer + inner, k=rng.randint(1, 3)):
+        ends = [("var", head), rng.choice([("var", name) for name in outer + inner] * 2 + [("name", "a")])]
+        rng.shuffle(ends)
+        relation, (left, right) = rng.choice([*RELATIONS * 2, "="]), ends
+        text = f"{left[1]} = {right[1]}" if relation == "=" else f"{relation}({left[1]}, {right[1]})"
+        meaning = ("=", *ends) if relation == "=" else ("atom", relation, *ends)
+        literals.append((f"not {text}", ("not", meaning)) if rng.random() < 0.2 else (text, meaning))
+    if depth < 2 and rng.random() < 0.3:
+        text, meaning = _pattern(rng, outer + inner, [f"N{depth}"], depth + 1)
+        literals.append((f"(not {text})", ("not", meaning)))
+    rng.shuffle(literals)
+    text, meaning = " and ".join(text for text, _ in literals), ("and", *(meaning for _, meaning in literals))
+    return (f"exists {', '.join(inner)}: {text}", ("exists", inner, meaning)) if inner else (text, meaning)

@@ -69,7 +69,10 @@ def test_answers(case, backend):
     else:
         assert ("yes" if answers else "no") == case["answers"]
     assert list(answers) == sorted(answers, key=lambda answer: (not answer.known, -answer.score, answer.values))
-    assert len(answers) - len(known) == (0 if backend == "exact" or case.get("normal") == "false" else 10)
+    most = 0 if backend == "exact" or case.get("normal") == "false" else 10
+    # A search leaves out what is impossible, and a yes/no question has one row at most.
+    assert len(answers) - len(known) in (range(most + 1) if backend == "fuzzy" else [most])
+    assert not any(answer.why().note for answer in known)
 
 
 @each([case for case in VALID if case.keys() & {"formula", "normal", "plan"}])

@@ -4,7 +4,7 @@ import random
 
 import brute_force
 import pytest
-from generate import ENTITIES, RELATIONS, Derivation, random_facts, top_level_mentions
+from generate import ENTITIES, dense_pattern, derivations, is_legal, random_facts
 
 import folq
 from folq.api.names import resolve
@@ -12,19 +12,6 @@ from folq.backends import traversal
 from folq.backends.exact import answer_rows
 from folq.language.parser import lark_parser, parse
 from folq.language.printing import show
-
-
-def derivations(seed, count):
-    rng = random.Random(seed)
-    while count:
-        derived = Derivation(rng, size=rng.randint(1, 10))
-        if derived.valid:
-            count -= 1
-            yield derived, random_facts(rng)
-
-
-def is_legal(derived):
-    return all(conjunct.issuperset(derived.free) for conjunct in top_level_mentions(derived.formula))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -52,25 +39,9 @@ def test_dense_patterns_of_variables_agree_with_brute_force(pairs_per_round, mon
     monkeypatch.setattr(traversal, "_PAIRS_PER_ROUND", pairs_per_round)
     rng = random.Random(pairs_per_round)
 
-    def pattern(outer, inner, depth):
-        literals = []
-        for head in inner + rng.choices(outer + inner, k=rng.randint(1, 3)):
-            ends = [("var", head), rng.choice([("var", name) for name in outer + inner] * 2 + [("name", "a")])]
-            rng.shuffle(ends)
-            relation, (left, right) = rng.choice([*RELATIONS * 2, "="]), ends
-            text = f"{left[1]} = {right[1]}" if relation == "=" else f"{relation}({left[1]}, {right[1]})"
-            meaning = ("=", *ends) if relation == "=" else ("atom", relation, *ends)
-            literals.append((f"not {text}", ("not", meaning)) if rng.random() < 0.2 else (text, meaning))
-        if depth < 2 and rng.random() < 0.3:
-            text, meaning = pattern(outer + inner, [f"N{depth}"], depth + 1)
-            literals.append((f"(not {text})", ("not", meaning)))
-        rng.shuffle(literals)
-        text, meaning = " and ".join(text for text, _ in literals), ("and", *(meaning for _, meaning in literals))
-        return (f"exists {', '.join(inner)}: {text}", ("exists", inner, meaning)) if inner else (text, meaning)
-
     answered = 0
     for _ in range(400):
-        text, meaning = pattern(["?X", "?Y", "?Z"][: rng.randint(1, 3)], ["A", "B", "C"][: rng.randint(0, 3)], 0)
+        text, meaning = dense_pattern(rng)
         facts, query = random_facts(rng), folq.query(text)
         expected = brute_force.answers(meaning, [f"?{column}" for column in query.columns], facts, ENTITIES)
         assert {answer.values for answer in query.answer(sorted(facts))} == expected, text

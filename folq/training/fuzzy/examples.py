@@ -12,7 +12,7 @@ from folq.backends.fuzzy.walks import STORED
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids, Sets
 
-_EMPTY_ROWS_PER_ROW = 1.0
+_EMPTY_ROWS_PER_ROW = 2
 """How many (source, relation) pairs with no held-out link are drawn for each that has one."""
 _LEAST_EMPTY_ROWS = 2000
 _CANDIDATES_PER_ROW, _OTHERS_PER_ROW = 32, 24
@@ -50,6 +50,11 @@ class Examples:
         return cls(sources, relations, join([p.candidates for p in parts]), join([p.others for p in parts]))
 
 
+def row_count(held_out: Edges) -> int:
+    """About how many rows are drawn."""
+    return len(held_out.groups) + max(_LEAST_EMPTY_ROWS, _EMPTY_ROWS_PER_ROW * len(held_out.groups))
+
+
 def draw_examples(evidence: Evidence, held_out: Edges, rng: np.random.Generator) -> Iterator[Examples]:
     """In parts. However many are taken, together they are a fair sample."""
     sources, relations, weights = _draw_rows(evidence, held_out, rng)
@@ -66,7 +71,7 @@ def _draw_rows(evidence: Evidence, held_out: Edges, rng: np.random.Generator) ->
     """Every row with a held-out link, and other rows by their promise, each weighted to its true share."""
     sources, relations, weights = [held_out.group_sources], [held_out.group_relations], [np.ones(len(held_out.groups))]
     sizes = evidence.edges.groups_of_relation.counts
-    wanted = max(_LEAST_EMPTY_ROWS, _EMPTY_ROWS_PER_ROW * len(held_out.groups)) * sizes / sizes.sum()
+    wanted = (row_count(held_out) - len(held_out.groups)) * sizes / sizes.sum()
     for relation in range(held_out.direction_count):
         promise = evidence.promise(relation).astype(np.float64) ** 1.5
         chances = np.minimum(1, (wanted[relation] + 1) * promise / promise.sum())

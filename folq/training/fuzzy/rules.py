@@ -16,7 +16,7 @@ from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
 _PATHS_PER_EDGE = 48
-_RULES_WEIGHED, _RULES_KEPT = 256, 48  # For each directed relation.
+_RULES_WEIGHED, _RULES_KEPT = 384, 64  # For each directed relation.
 _LEAST_EXAMPLES, _MOST_EXAMPLES = 50, 5000  # Likewise.
 _ROUNDS = 20
 _DOUBT = 3.0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from folq.errors import ModelError
 from folq.graph.graph import Graph
 from folq.training.evaluation import held_out_queries, metrics_of, ranks_of
 from folq.training.fuzzy.calibration import calibrate
-from folq.training.fuzzy.examples import Examples, draw_examples
+from folq.training.fuzzy.examples import Examples, draw_examples, row_count
 from folq.training.fuzzy.learner import VectorLearner
 from folq.training.fuzzy.profiles import fit_profiles
 from folq.training.fuzzy.recipe import FuzzyRecipe
@@ -28,6 +29,7 @@ _MOST_HELD_OUT = 20_000
 _LEAST_MISSING_SHARE = 0.1
 _LEAST_STEPS = 400
 _REPORTS = 10
+_FITTING_SECONDS_PER_ROW = 5e-4
 _SCORES_PER_VALIDATION = 1 << 24
 
 
@@ -40,36 +42,44 @@ def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     profiled, profiles = fit_profiles(edges)
     run.reporter.say(f"Found {len(rules[0]):,} rules")
 
-    learner = VectorLearner(edges, recipe, rng, run.device, run.bf16)
-    history = _learn_vectors(learner, graph, run)
     sizes = {"dim": recipe.dim, "hidden": recipe.hidden, "rules": len(rules[0]), "profiled": profiles.shape[1]}
     with run.seeded():
         backend = Fuzzy(edges.entity_count, edges.direction_count, **sizes)
-    backend.entity_vectors, backend.relation_vectors, steps = (
-        learner.entities.cpu(),
-        learner.relations.cpu(),
-        learner.steps,
-    )
     backend.rule_relations, backend.rule_steps, backend.rule_weights = map(torch.from_numpy, rules)
     backend.profiled, backend.profiles = profiled, profiles
+
+    learner = VectorLearner(edges, recipe, rng, run.device, run.bf16)
+    backend.entity_vectors, backend.relation_vectors = learner.entities.cpu(), learner.relations.cpu()
+    reserved = _calibration_seconds(backend, graph) / budget.seconds if budget.seconds else 0
+    history = _learn_vectors(learner, graph, run, budget.stage(1 - min(0.45, reserved), least=0.2))
+    backend.entity_vectors, backend.relation_vectors = learner.entities.cpu(), learner.relations.cpu()
     del learner
 
     stored, valid = len(graph.facts("train")), len(graph.facts("valid"))
     missing = max(2 * valid, _LEAST_MISSING_SHARE * stored)
     if valid:
         _calibrate(backend, graph, valid / missing, rng, run)
-    record = {"recipe": asdict(recipe) | {"steps": steps}, "missing_share": round(missing / (stored + missing), 4)}
+    record = {"recipe": asdict(recipe) | {"steps": history[-1]["step"]}, "missing_share": round(missing / (stored + missing), 4)}
     record |= {"calibrated_on": valid, "history": history} | run.record()
     run.reporter.say(f"Finished in {clock(budget.elapsed)}")
     return Model(name, backend.eval(), sizes, graph.entity_names, graph.relation_names, held_out, record)
 
 
-def _learn_vectors(learner: VectorLearner, graph: Graph, run: Run) -> list[dict[str, Any]]:
+def _calibration_seconds(backend: Fuzzy, graph: Graph) -> float:
+    """Roughly what calibration will take, from timing a few rows. The first round compiles the kernel."""
+    evidence, valid = Evidence(backend, graph.edges("train")), graph.edges("valid")
+    sources, relations = valid.group_sources[: evidence.rows_at_once], valid.group_relations[: evidence.rows_at_once]
+    if not len(sources):
+        return 0.0
+    evidence.describe(sources, relations)
+    started = monotonic()
+    evidence.describe(sources, relations)
+    return 2 + row_count(valid) * (2.5 * (monotonic() - started) / len(sources) + _FITTING_SECONDS_PER_ROW)
+
+
+def _learn_vectors(learner: VectorLearner, graph: Graph, run: Run, spent: Callable[[], float]) -> list[dict[str, Any]]:
     budget, recipe, edges = run.budget, learner.recipe, learner.edges
     most_steps = budget.steps or max(_LEAST_STEPS, recipe.most_epochs * len(edges.groups) // learner.batch_size)
-    # Scoring two rows for each held-out link's, and fitting to them, on two cores.
-    calibrating = 4 + 4 * len(graph.facts("valid")) * (8e-4 + 1.2e-11 * edges.entity_count * (recipe.dim + 200))
-    spent = budget.stage(1 - min(0.3, calibrating / (budget.seconds or math.inf)), least=0.3)
     validate = _validator(learner, graph) if run.validate else None
     history: list[dict[str, Any]] = []
     progress, losses = 0.0, []
@@ -103,12 +113,12 @@ def _validator(learner: VectorLearner, graph: Graph) -> Callable[[], float] | No
 
 def _calibrate(backend: Fuzzy, graph: Graph, held_out_share: float, rng: np.random.Generator, run: Run) -> None:
     run.reporter.advance(1, "calibrating")
-    parts, spent = [], run.budget.stage_of_rest(0.6, least=0.05)
+    parts, spent = [], run.budget.stage_of_rest(0.7, least=0.1)
     for part in draw_examples(Evidence(backend, graph.edges("train")), graph.edges("valid"), rng):
         parts.append(part)
         if spent() * (1 + 1 / len(parts)) >= 1:  # There is no time for another.
             break
     examples = Examples.concatenate(parts)
-    calibrate(backend.calibrator, examples, held_out_share, rng, run.budget.stage_of_rest(0.98, least=0.05))
+    calibrate(backend.calibrator, examples, held_out_share, rng, run.budget.stage_of_rest(0.97, least=0.05))
     found = int(examples.candidates.held_out.sum() + examples.others.held_out.sum())
     run.reporter.say(f"Calibrated on {found:,} held-out links, counting both directions")

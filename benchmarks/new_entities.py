@@ -1,0 +1,59 @@
+"""Predictions about entities that the model has never seen, from a few facts given through `kg.add`.
+
+    python benchmarks/new_entities.py DATA [SEED]
+
+5% of the entities are held out with all their facts. Each comes back with 3 facts, and the rest are to be found.
+The baselines are relation frequency, and a model that is trained again with the 3 facts.
+"""
+
+import random
+import sys
+from collections import defaultdict
+
+import folq
+from folq.backends.search.batches import score_batches
+from folq.training.evaluation import metrics_of, ranks_of
+from folq.training.hardness import FrequencyLinks
+from folq.training.sampler import one_hop
+
+SHARE, FACTS_GIVEN = 0.05, 3
+
+
+def split(whole, rng):
+    """The facts among old entities, those given about new ones, and those to be found."""
+    new = set(rng.sample(whole.entities, round(SHARE * len(whole.entities))))
+    old, about = [], defaultdict(list)
+    for fact in whole.triples():
+        ends = new.intersection(fact[::2])
+        if len(ends) < 2:
+            (about[ends.pop()] if ends else old).append(fact)
+    for facts in about.values():
+        rng.shuffle(facts)
+    given = [fact for facts in about.values() for fact in facts[:FACTS_GIVEN]]
+    return new, old, given, [fact for facts in about.values() for fact in facts[FACTS_GIVEN:]]
+
+
+def main(data, seed="0"):
+    new, old, given, wanted = split(folq.load(data), random.Random(int(seed)))
+    graph = folq.load(old)
+    model = folq.train(graph, progress=False)
+    graph.add(given)
+    retrained = folq.train(graph, progress=False)
+
+    wanted = [fact for fact in wanted if {fact[0], fact[2]} <= set(graph.entities) and fact[1] in graph.relations]
+    judged = folq.Graph.from_names({"train": list(graph.triples()), "test": wanted})
+    stored, order = judged.edges("train"), judged.entity_names.sort_keys
+    queries = one_hop(judged.edges(), stored)
+    from_new = [judged.entities[source] in new for source in queries.ids[:, 0]]
+    print(f"{len(new)} new entities, {len(given)} facts given, {len(wanted):,} to find")
+    print(f"{'MRR (Hits@10) in %':<22}{'never trained on':>18}{'trained again':>18}{'frequency':>18}")
+    for label, kept in (("from a new entity", from_new), ("to a new entity", [not flag for flag in from_new])):
+        part = queries.take(kept)
+        runs = [trained.score([part.batch()], judged, stored) for trained in (model, retrained)]
+        runs.append(score_batches([part.batch()], stored, order, FrequencyLinks(stored), 1))
+        figures = (metrics_of(part, ranks_of(part, scores)) for scores in runs)
+        print(f"{label:<22}" + "".join(f"{f'{100 * m.mrr:.1f} ({100 * m.hits10:.1f})':>18}" for m in figures))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

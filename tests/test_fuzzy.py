@@ -1,0 +1,164 @@
+"""The trained link predictor."""
+
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+
+import folq
+from folq.backends.cache import ArrayCache
+from folq.backends.exact import answer_sets
+from folq.backends.fuzzy.evidence import PATH_COLUMNS, Evidence
+from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
+from folq.cli.main import main
+from folq.compiler.shapes import SHAPES
+from folq.graph.sets import Sets
+from folq.training.fuzzy.rules import mine_rules
+from folq.training.hardness import missing_links
+from folq.training.reliability import calibration, top_predictions
+from folq.training.sampler import sample, shape_batch
+from folq.training.splits import learnable, with_valid
+
+NEIGHBOURS = "exists V: borders(Brazil, V) and speaks(V, ?L)"
+
+
+def test_it_is_the_default_and_beats_the_baselines(world, fuzzy):
+    assert folq.train(world, steps=1, progress=False).name == "fuzzy"
+    report = folq.evaluate(fuzzy, world, per_shape=100)
+    assert list(report) == list(SHAPES)
+    assert report["1p"].mrr > 2 * report.baselines["frequency"]["1p"].mrr > 10 * report.baselines["traversal"]["1p"].mrr
+    strata = report.by_missing_links.values()
+    assert sum(part.share * part.mrr for part in strata) == pytest.approx(np.mean([m.mrr for m in report.values()]))
+    assert report.by_missing_links[1].mrr > report.by_missing_links[2].mrr
+    assert report.calibration["one hop"].error < 0.05
+    assert "flatter" in str(report)
+    assert json.loads(json.dumps(report.to_dict()))["by_missing_links"]["1"]["share"] > 0.5
+
+
+def test_held_out_facts_count_as_stored_afterwards(world, fuzzy):
+    head, relation, tail = fuzzy.held_out[0]
+    names = {"h": fuzzy.entity_names.names[head], "r": fuzzy.relation_names.names[relation]}
+    answers = folq.query("$r($h, ?X)").answer(world, fuzzy, params=names)
+    assert (fuzzy.entity_names.names[tail], 1.0) in [(answer.entity, answer.score) for answer in answers]
+
+
+def test_a_saved_model_meets_a_reordered_graph_by_name(world, fuzzy, tmp_path):
+    fuzzy.save(tmp_path)
+    shuffled = list(world.triples())[::-1]
+    for text in (NEIGHBOURS, "borders(?A, ?B) and speaks(?B, Portuguese)"):
+        expected, found = (folq.query(text).answer(*on, top=40) for on in ((world, fuzzy), (shuffled, tmp_path)))
+        assert [answer.values for answer in found] == [answer.values for answer in expected]
+        assert [answer.score for answer in found] == pytest.approx([answer.score for answer in expected], rel=1e-3)
+
+
+def test_a_smaller_graph_gets_only_its_own_entities(world, fuzzy):
+    graph = folq.load(fact for fact in world.triples() if "Peru" not in fact)
+    answers = folq.query("borders(Chile, ?X)").answer(graph, fuzzy, top=10_000)
+    assert {answer.entity for answer in answers} == set(graph.entities)
+
+
+def test_new_facts_entities_and_relations_count_at_once(world, fuzzy):
+    graph = folq.load(world.triples())
+    graph.add([("Atlantis", "borders", "France"), ("Atlantis", "borders", "Spain"), ("Atlantis", "trades", "Peru")])
+    (continent,) = folq.query("on_continent(Atlantis, ?X)").answer(graph, fuzzy, top=1)
+    (neighbour,) = folq.query("borders(France, ?X)").answer(graph, fuzzy, top=1, new_only=True)
+    assert (continent.entity, neighbour.entity) == ("Europe", "Atlantis")
+    traded = folq.query("trades(?X, Peru)").answer(graph, fuzzy)
+    assert [(answer.entity, answer.score) for answer in traded] == [("Atlantis", 1)]
+    assert "never seen the relation 'trades'" in str(traded)
+
+
+def test_nothing_borders_itself(world, fuzzy):
+    assert folq.query("borders(Peru, Peru)").answer(world, fuzzy).score < 1e-9
+
+
+def test_threads_share_a_model(world, fuzzy):
+    queries = [query for drawn in folq.sample(world, count=2).values() for query in drawn]
+    graph = folq.load(world.triples())  # New to the model, so the threads fill its caches.
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(lambda query: query.scores(graph, fuzzy), queries))
+    np.testing.assert_allclose(found, [query.scores(world, fuzzy) for query in queries], atol=1e-4)
+
+
+def test_the_same_seed_and_steps_give_the_same_model(world):
+    first, second = (folq.train(world, steps=5, seed=3, progress=False).backend.state_dict() for _ in range(2))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+def test_rules_are_found_and_their_evidence_counts_paths():
+    rng = random.Random(0)
+    parents = {(f"p{child}", "parent", f"p{rng.randrange(child // 2, child)}") for child in range(2, 300) for _ in "ab"}
+    facts = parents | {(a, "grandparent", d) for (a, _, b), (c, _, d) in product(parents, repeat=2) if b == c}
+    graph = learnable(folq.load(sorted(facts)))
+    grandparent, parent = (2 * graph.relation_names.ids[name] for name in ("grandparent", "parent"))
+    owners, steps, weights = mine_rules(graph.edges(), 10_000, np.random.default_rng(0), lambda: 0)
+    best = np.where(owners == grandparent, weights[:, 0], 0).argmax()
+    assert steps[best].tolist() == [parent, parent, -1]
+    assert weights[best, MEASURES] > 0.9
+
+    backend = folq.train(graph, steps=1, progress=False).backend
+    backend.rule_relations = torch.tensor([grandparent] * 3)
+    backend.rule_steps = torch.tensor([[parent, -1, -1], [parent, parent ^ 1, -1], [parent, parent ^ 1, parent]])
+    backend.rule_weights = torch.ones(3, MEASURES + 1)
+    links = np.zeros((len(graph.entities),) * 2)
+    links[tuple(graph.facts()[graph.facts()[:, 1] == parent // 2][:, ::2].T)] = 1
+    rows = Evidence(backend, graph.edges()).describe(np.arange(len(links)), np.full(len(links), grandparent))
+    found = (rows.pairs[:, PATH_COLUMNS].exp() - 1e-4).reshape(-1, LONGEST_RULE, MEASURES)
+    for measure, axis in enumerate((None, 1, 0)):
+        reached = np.eye(len(links))
+        for length, step in enumerate((links, links.T, links)):
+            reached = reached @ (step if axis is None else step / step.sum(axis, keepdims=True).clip(1))
+            np.fill_diagonal(reached, 0)
+            np.testing.assert_allclose(found[:, length, measure], reached[rows.owners, rows.candidates], atol=1e-4)
+
+
+def test_missing_links_are_the_fewest_on_any_proof():
+    stored = [("a", "r", "b"), ("b", "r", "x"), ("c", "r", "y"), ("d", "r", "a"), ("z", "r", "a")]
+    hidden = [("a", "r", "c"), ("a", "r", "d"), ("d", "r", "y"), ("d", "r", "z")]
+    graph = folq.Graph.from_names({"train": stored, "valid": hidden})
+    batch, answers = shape_batch("2p", np.zeros((1, 3), np.int64)), graph.entity_names.lookup("xyz")
+    assert missing_links(batch, Sets.from_lists([answers]), graph.edges(), graph.edges("train")).tolist() == [0, 1, 2]
+
+
+def test_every_hard_answer_needs_a_missing_link(world, fuzzy):
+    graph = with_valid(learnable(world), fuzzy.held_out)
+    full, stored = graph.edges(), graph.edges("train")
+    for shape in SHAPES:
+        queries = sample(shape, 20, np.random.default_rng(0), full, stored)
+        assert missing_links(queries.batch(), queries.answers, full, stored).min() >= 1
+        assert not missing_links(queries.batch(), answer_sets(queries.batch(), stored), stored, stored).any()
+
+
+def test_calibration_error_of_the_top_predictions():
+    scores = np.random.default_rng(0).random((3, 50), np.float32)
+    best = np.argsort(-scores)
+    found, true = top_predictions(scores, Sets.from_lists(best[:, :2]), Sets.from_lists(best[:, :5]))
+    assert found.tolist() == np.take_along_axis(scores, best[:, 2:12], 1).ravel().tolist()
+    assert true.tolist() == ([True] * 3 + [False] * 7) * 3
+    result = calibration(np.array([0.95, 0.95, 0.25, 0.25], np.float32), np.array([True, False, True, False]))
+    assert (result.error, result.mean_score, result.share_true) == pytest.approx((0.35, 0.6, 0.5))
+
+
+def test_a_cache_keeps_to_its_size():
+    cache = ArrayCache(megabytes=1)
+    for key in range(5):
+        cache.keep(key, np.zeros(400_000, np.uint8))
+    cache.keep("too large", np.zeros(2_000_000, np.uint8))
+    assert [key for key in [*range(5), "too large"] if cache.get(key) is not None] == [3, 4]
+
+
+def test_the_command_shows_reasons(fuzzy, tmp_path, capsys):
+    fuzzy.save(tmp_path)
+    ask = ["ask", "world", NEIGHBOURS, "--model", str(tmp_path), "--new-only", "--top", "1", "--why"]
+    assert main(ask) == 0
+    shown = capsys.readouterr().out
+    assert all(word in shown for word in ("V = ", "weakest link", "approximate"))
+    assert main([*ask, "--format", "json"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)
+    assert np.prod([fact["score"] for fact in row["why"]["facts"]]) == pytest.approx(row["score"], rel=1e-4)
+    assert main([*ask, "--format", "json", "--min-score", "1"]) == 0
+    assert json.loads(capsys.readouterr().out) == []

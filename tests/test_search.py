@@ -1,0 +1,182 @@
+"""The search and its proofs, over predictors whose every probability the test knows."""
+
+import math
+import pickle
+import random
+from itertools import product
+
+import brute_force
+import numpy as np
+import pytest
+from generate import ENTITIES, RELATIONS, dense_pattern, derivations, is_legal, random_facts
+
+import folq
+from folq.backends.exact import Exact
+
+WIDE = 10**9
+EVERY_ROW = 10**4
+
+
+class Table:
+    """Predicts each triple with the probability given, and all others with 0."""
+
+    operators = Exact.operators
+
+    def __init__(self, graph, probabilities):
+        entities, relations = graph.entity_names.ids, graph.relation_names.ids
+        self.table = np.zeros((2 * len(relations), len(entities), len(entities)), np.float32)
+        for (head, relation, tail), probability in probabilities.items():
+            self.table[2 * relations[relation], entities[head], entities[tail]] = probability
+            self.table[2 * relations[relation] + 1, entities[tail], entities[head]] = probability
+
+    def links(self, *_):
+        return self
+
+    def rows(self, sources, relations):
+        return iter(self.table[relations, sources])
+
+    def promise(self, relation):
+        return np.ones(self.table.shape[1], np.float32)
+
+
+def predicting(graph, probabilities):
+    return folq.Model("table", Table(graph, probabilities), {}, graph.entity_names, graph.relation_names, None)
+
+
+def cases(seed, count):
+    """Formulas from the grammar, then dense patterns: the query, its parameters, meaning and facts."""
+    for derived, facts in derivations(seed, count):
+        if is_legal(derived):
+            union = "de-morgan" if len(derived.text) % 3 == 0 else "dnf"
+            yield folq.query(derived.text, union), derived.params, derived.formula, facts
+    rng = random.Random(seed)
+    for _ in range(count // 3):
+        text, meaning = dense_pattern(rng)
+        yield folq.query(text), {}, meaning, random_facts(rng)
+
+
+def true_rows(query, meaning, facts):
+    return brute_force.answers(meaning, [f"?{column}" for column in query.columns], facts, ENTITIES)
+
+
+def scores_of(answers):
+    return {answer.values: answer.score for answer in answers}
+
+
+@pytest.mark.parametrize("beam", [1, WIDE])
+def test_predicting_nothing_equals_exact_at_any_beam(beam):
+    for query, params, _, facts in cases(40, 300):
+        graph = folq.load(sorted(facts))
+        found = query.answer(graph, predicting(graph, {}), params=params, beam=beam, top=EVERY_ROW)
+        assert found == query.answer(graph, params=params), query
+
+
+def test_certain_predictions_equal_exact_on_the_larger_graph():
+    rng, changed = random.Random(0), 0
+    for query, params, meaning, facts in cases(41, 300):
+        graph, hidden = folq.load(sorted(facts)), random_facts(rng)
+        found = query.answer(
+            graph, predicting(graph, dict.fromkeys(hidden, 1)), params=params, beam=WIDE, top=EVERY_ROW
+        )
+        expected = true_rows(query, meaning, facts | hidden)
+        assert {row: score for row, score in scores_of(found).items() if score} == dict.fromkeys(expected, 1), query
+        assert not found.approximate
+        changed += expected != true_rows(query, meaning, facts)
+    assert changed > 100
+
+
+def test_scores_proofs_and_beams_under_uncertain_predictions():
+    rng, narrowed, explained = random.Random(1), 0, set()
+    for query, params, meaning, facts in cases(42, 200):
+        graph = folq.load(sorted(facts))
+        chances = {triple: rng.uniform(0.05, 0.95) for triple in product(ENTITIES, RELATIONS, ENTITIES)}
+        model = predicting(graph, chances)
+        wide, narrow = (query.answer(graph, model, params=params, beam=b, top=EVERY_ROW) for b in (WIDE, 1))
+        assert {a.values for a in narrow if a.known} == true_rows(query, meaning, facts), query
+        assert narrow.approximate or scores_of(narrow) == pytest.approx(scores_of(wide)), query
+        narrowed += scores_of(narrow) != pytest.approx(scores_of(wide))
+        known = sum(answer.known for answer in narrow)
+        assert query.answer(graph, model, params=params, beam=1, top=known + 2) == narrow[: known + 2], query
+        for answer in [*wide[:2], *wide[-2:]]:
+            proof = answer.why()
+            assert math.prod(fact.score for fact in proof.facts) == pytest.approx(answer.score, rel=1e-4), query
+            for fact in (fact for fact in proof.facts if fact.triple):
+                assert (fact.status == "stored") == (fact.triple in facts), query
+                assert fact.probability == pytest.approx(1 if fact.triple in facts else chances[fact.triple])
+                explained.add(fact.status)
+    assert narrowed > 20
+    assert explained == {"stored", "predicted", "absent"}
+
+
+def test_an_exact_proof_is_true_of_the_graph():
+    checked = 0
+    for query, params, _, facts in cases(43, 200):
+        graph = folq.load(sorted(facts))
+        for answer in query.answer(graph, params=params, top=2):
+            proof = answer.why()
+            assert any(fact.status == "absent" for fact in proof.facts) >= answer.by_absence
+            for fact in proof.facts:
+                assert bool(folq.query(fact.text).answer(graph)) == (fact.status == "stored"), query
+                checked += 1
+    assert checked > 300
+
+
+@pytest.fixture
+def trip():
+    graph = folq.load([("ann", "in", "rome"), ("bob", "in", "oslo"), ("rome", "of", "italy"), ("oslo", "of", "norway")])
+    chances = {("ann", "in", "oslo"): 0.5, ("oslo", "of", "italy"): 0.2, ("ann", "in", "norway"): 0.2}
+    return graph, predicting(graph, chances)
+
+
+def test_a_proof_names_its_bindings_facts_and_weakest_link(trip):
+    stored, predicted = folq.query("exists C: in($who, C) and of(C, ?X) and not in($who, ?X)").answer(
+        *trip, params={"who": "ann"}
+    )
+    assert (stored.entity, stored.score, predicted.entity) == ("italy", 1, "norway")
+    assert str(predicted.why()).splitlines() == [
+        "C = oslo",
+        "predicted  in(ann, oslo)  (probability 0.5)",
+        "stored     of(oslo, norway)",
+        "absent     in(ann, norway)  (probability 0.2)",
+        "weakest link: in(ann, oslo)",
+    ]
+
+
+def test_a_yes_no_question_has_a_belief_but_is_true_only_when_known(trip):
+    likely, impossible = (folq.query(text).answer(*trip) for text in ("in(ann, oslo)", "not in(ann, rome)"))
+    assert (bool(likely), likely.score, str(likely)) == (False, 0.5, "not stored (score 0.500)")
+    assert (bool(impossible), impossible.score, str(impossible)) == (False, 0, "no")
+    assert folq.query("in(ann, rome)").answer(*trip)
+
+
+def test_the_estimated_count_ignores_top_and_min_score(trip):
+    for text, expected in (("in(ann, ?X)", 1.7), ("in(?P, ?X)", 2.7)):
+        answers = folq.query(text).answer(*trip, top=5, min_score=0.4)
+        assert answers[-1].score == 0.5
+        assert answers.estimated_count == pytest.approx(expected)
+
+
+def test_a_proof_keeps_to_the_facts_it_was_asked_of(trip):
+    graph, _ = trip
+    (answer,) = folq.query("in(ann, ?X) and not in(bob, ?X)").answer(graph)
+    graph.add([("bob", "in", "rome")])
+    assert [fact.status for fact in answer.why().facts] == ["stored", "absent"]
+    copy = pickle.loads(pickle.dumps(answer))
+    assert copy == answer
+    with pytest.raises(folq.FolqError, match="pickled"):
+        copy.why()
+
+
+def test_an_embedding_proves_what_is_known_and_admits_the_rest(world, cyle):
+    known, predicted, *_ = folq.query("speaks(Brazil, ?L)").answer(world, cyle)
+    assert [fact.triple for fact in known.why().facts] == [("Brazil", "speaks", "Portuguese")]
+    assert not predicted.why().facts
+    assert "no proof" in str(predicted.why())
+    with pytest.raises(folq.FolqError, match="only the fuzzy model has a beam"):
+        folq.query("speaks(Brazil, ?L)").answer(world, cyle, beam=4)
+
+
+def test_a_search_past_the_work_limit_is_refused(trip, monkeypatch):
+    monkeypatch.setenv("FOLQ_MAX_WORK", "1000")
+    with pytest.raises(folq.QueryTooLarge, match="FOLQ_MAX_WORK"):
+        folq.query("exists B, C: in(?A, B) and of(B, C) and in(?A, C)").answer(*trip)
