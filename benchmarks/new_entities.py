@@ -3,18 +3,22 @@
     python benchmarks/new_entities.py DATA [SEED]
 
 5% of the entities are held out with all their facts. Each comes back with 3 facts, and the rest are to be found.
-The baselines are relation frequency, and a model that is trained again with the 3 facts.
+The baselines are relation frequency, and a model that is trained again with the 3 facts. Some facts among old
+entities are hidden too, to show whether new entities crowd out their answers.
 """
 
 import random
 import sys
 from collections import defaultdict
 
+import numpy as np
+
 import folq
 from folq.backends.search.batches import score_batches
+from folq.graph.sets import Sets
 from folq.training.evaluation import metrics_of, ranks_of
 from folq.training.hardness import FrequencyLinks
-from folq.training.sampler import one_hop
+from folq.training.sampler import Queries, one_hop
 
 SHARE, FACTS_GIVEN = 0.05, 3
 
@@ -30,7 +34,9 @@ def split(whole, rng):
     for facts in about.values():
         rng.shuffle(facts)
     given = [fact for facts in about.values() for fact in facts[:FACTS_GIVEN]]
-    return new, old, given, [fact for facts in about.values() for fact in facts[FACTS_GIVEN:]]
+    wanted, hidden = [fact for facts in about.values() for fact in facts[FACTS_GIVEN:]], round(SHARE * len(old))
+    rng.shuffle(old)
+    return new, old[hidden:], given, wanted + old[:hidden]
 
 
 def main(data, seed="0"):
@@ -44,11 +50,20 @@ def main(data, seed="0"):
     judged = folq.Graph.from_names({"train": list(graph.triples()), "test": wanted})
     stored, order = judged.edges("train"), judged.entity_names.sort_keys
     queries = one_hop(judged.edges(), stored)
-    from_new = [judged.entities[source] in new for source in queries.ids[:, 0]]
+    is_new = np.array([name in new for name in judged.entities])
+    owners, answers = queries.answers.pairs()
+    from_new = is_new[queries.ids[owners, 0]]
+    kinds = {
+        "from a new entity": from_new,
+        "to a new entity": is_new[answers],
+        "among old entities": ~from_new & ~is_new[answers],
+    }
     print(f"{len(new)} new entities, {len(given)} facts given, {len(wanted):,} to find")
     print(f"{'MRR (Hits@10) in %':<22}{'never trained on':>18}{'trained again':>18}{'frequency':>18}")
-    for label, kept in (("from a new entity", from_new), ("to a new entity", [not flag for flag in from_new])):
-        part = queries.take(kept)
+    for label, kept in kinds.items():
+        hard = Sets.from_pairs(owners[kept], answers[kept], len(queries))
+        others = judged.edges().follow(*queries.ids.T).without(hard)
+        part = Queries("1p", queries.ids, hard, others).take(hard.counts > 0)
         runs = [trained.score([part.batch()], judged, stored) for trained in (model, retrained)]
         runs.append(score_batches([part.batch()], stored, order, FrequencyLinks(stored), 1))
         figures = (metrics_of(part, ranks_of(part, scores)) for scores in runs)

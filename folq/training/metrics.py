@@ -67,7 +67,10 @@ class Evaluation(Mapping[str, Metrics]):
     """For "traversal" and "frequency", by shape."""
     by_missing_links: dict[int, Stratum] = Factory(dict)
     calibration: dict[str, Calibration] = Factory(dict)
-    """For "one hop", "multi-hop" and "negation", where the model's scores run from 0 to 1."""
+    """For "one hop", "multi-hop" and "negation", where the model's scores run from 0 to 1.
+
+    With ", any" appended: the same for queries that were not chosen for having a hard answer.
+    """
     notes: tuple[str, ...] = ()
 
     @property

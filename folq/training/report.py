@@ -1,6 +1,6 @@
 """An evaluation with what it takes to judge it: baselines, the split by missing links, and calibration."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,7 +18,7 @@ from folq.training.hardness import FrequencyLinks, missing_links
 from folq.training.metrics import Calibration, Metrics, Stratum
 from folq.training.ranking import Ranks
 from folq.training.reliability import calibration, top_predictions
-from folq.training.sampler import Queries
+from folq.training.sampler import Queries, sample
 
 _QUERIES_AT_ONCE = 256
 
@@ -36,6 +36,9 @@ def measure_in_detail(
         scores = model.score([queries.batch(union)], graph, stored, beam)
         if model.searches:
             scores = _noting_predictions(queries, scores, stored, full, predictions[_kind(queries.shape)])
+            drawn = sample(queries.shape, min(len(queries), _unselected(queries.shape)), np.random.default_rng(0), full)
+            unselected = model.score([drawn.batch(union)], graph, stored, beam)
+            deque(_noting_predictions(drawn, unselected, stored, full, predictions[f"{_kind(queries.shape)}, any"]), 0)
         parts = [queries.take(slice(i, i + _QUERIES_AT_ONCE)) for i in range(0, len(queries), _QUERIES_AT_ONCE)]
         # The frequency is the same from every source, so the best source is beam enough.
         guesses = score_batches([queries.batch()], stored, graph.entity_names.sort_keys, FrequencyLinks(stored), 1)
@@ -55,6 +58,11 @@ def measure_in_detail(
         kind: calibration(*map(np.concatenate, zip(*found, strict=True))) for kind, found in predictions.items()
     }
     return measured.pop("model"), measured, by_missing_links, calibrations
+
+
+def _unselected(shape: str) -> int:
+    """How many queries to draw with no regard to hard answers. Having one for certain makes predictions come true."""
+    return 4000 if shape == "1p" else 200
 
 
 def _kind(shape: str) -> str:

@@ -15,9 +15,8 @@ _INFERENCE_ROUNDS = 2  # The second reaches new entities whose neighbours are al
 
 def product(left: Tensor, right: Tensor, conjugate_left: bool = False) -> Tensor:
     (a, b), (c, d) = left.chunk(2, -1), right.chunk(2, -1)
-    if conjugate_left:
-        b = -b
-    return torch.cat([a * c - b * d, a * d + b * c], -1)
+    sign = -1 if conjugate_left else 1
+    return torch.cat([(a * c).addcmul_(b, d, value=-sign), (a * d).addcmul_(b, c, value=sign)], -1)
 
 
 def products_with(table: Tensor) -> Callable[[Tensor], Tensor]:

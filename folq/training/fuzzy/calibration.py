@@ -16,6 +16,7 @@ from folq.graph.sets import Ids, Sets
 from folq.training.fuzzy.examples import Examples, Links
 
 _RATE, _DECAY, _RELATION_DECAY = 0.02, 0.1, 2.0
+_AMPLE_LINKS = 15_000
 _ROWS_PER_STEP = 256
 _EPOCHS, _LEAST_STEPS = 12, 300
 
@@ -41,13 +42,15 @@ def calibrate(
     optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, betas=(0.9, 0.99), fused=True)
     count = len(examples.sources)
     steps, step = max(_LEAST_STEPS, _EPOCHS * count // _ROWS_PER_STEP), 0
+    # With few held-out links, a full fit would learn them by heart.
+    rate = _RATE * min(1, (examples.held_out_count / _AMPLE_LINKS) ** 0.5)
     while True:
         for rows in np.array_split(rng.permutation(count), max(1, count // _ROWS_PER_STEP)):
             if (progress := max(step / steps, spent())) >= 1:
                 calibrator.zero_grad()
                 return
             for group in optimiser.param_groups:
-                group["lr"] = _RATE * min((step + 1) / 30, 1) * (1 - progress)
+                group["lr"] = rate * min((step + 1) / 30, 1) * (1 - progress)
             optimiser.zero_grad()
             (loss(rows) / len(rows)).backward()
             torch.nn.utils.clip_grad_norm_(calibrator.parameters(), 3.0)

@@ -38,6 +38,10 @@ class Examples:
     others: Links
     """Their features are the log share, then the target's role."""
 
+    @property
+    def held_out_count(self) -> int:
+        return int(self.candidates.held_out.sum() + self.others.held_out.sum())
+
     @classmethod
     def concatenate(cls, parts: Sequence["Examples"]) -> "Examples":
         shifts = np.cumsum([0, *(len(part.sources) for part in parts)])

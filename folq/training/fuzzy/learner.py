@@ -1,8 +1,7 @@
 """Learning the ComplEx vectors, at a cost per step that does not grow with the graph.
 
-The loss is a softmax over targets, with the N3 penalty (Lacroix et al., 2018) and a softmax over relations
-(Chen et al., 2021). The first runs over the batch's own entities and some random ones, each corrected for
-its chance of being there.
+The loss is a softmax over targets, with the N3 penalty (Lacroix et al., 2018). It runs over the batch's own
+entities and some random ones, each corrected for its chance of being there.
 """
 
 import numpy as np
@@ -39,46 +38,41 @@ class VectorLearner:
             + np.bincount(edges.group_sources, chances, edges.entity_count)
         )
 
-    @torch.enable_grad()
     def step(self, progress: float) -> Tensor:
-        """Update once, `progress` of the way through the run, and return the loss over targets."""
+        """Update once, `progress` of the way through the run, and return the loss without its penalty.
+
+        Gradients are taken by hand, which saves half the passes over memory.
+        """
         recipe, dtype = self.recipe, self._dtype
         columns, sources, relations, targets, correction = (
             torch.from_numpy(array).to(self.entities.device) for array in self._draw()
         )
         table, correction = self.entities.index_select(0, columns), correction.to(dtype)
-        all_relations = self.relations.detach().requires_grad_()
-        head, tail = table[sources].requires_grad_(), table[targets[:, 0]].requires_grad_()
-        relation = all_relations.index_select(0, relations)
-        queries = product(head, relation)
-
-        # The wide softmax is differentiated by hand, which saves half its passes over memory.
-        narrow_queries, narrow_table = queries.detach().to(dtype), table.to(dtype)
-        logits = torch.addmm(correction, narrow_queries, narrow_table.T)
+        head, relation = table.index_select(0, sources), self.relations.index_select(0, relations)
+        queries, narrow_table = product(head, relation).to(dtype), table.to(dtype)
+        logits = torch.addmm(correction, queries, narrow_table.T)
         logits.scatter_(1, targets, logits.gather(1, targets) - correction[targets])  # These are there for certain.
         errors = logits.softmax(1)
         loss = -errors.gather(1, targets).float().clamp(min=1e-30).log().mean()
         errors.scatter_add_(1, targets, torch.full_like(targets, -1 / recipe.positives, dtype=dtype))
-        relation_logits = product(head, tail, conjugate_left=True).to(dtype) @ all_relations.to(dtype).T
-        relation_loss = torch.nn.functional.cross_entropy(relation_logits.float(), relations, reduction="sum")
-        ((queries * (errors @ narrow_table)).sum() + recipe.relation_loss * relation_loss).backward()
 
-        assert head.grad is not None and tail.grad is not None and all_relations.grad is not None
-        gradient = (errors.T @ narrow_queries).float()
-        gradient.index_add_(0, sources, self._with_n3(head.grad, head))
-        gradient.index_add_(0, targets[:, 0], self._with_n3(tail.grad, tail))
-        all_relations.grad.index_add_(0, relations, self._with_n3(torch.zeros_like(relation), relation))
+        pull, tail = (errors @ narrow_table).float(), table.index_select(0, targets[:, 0])
+        gradient, relation_gradient = (errors.T @ queries).float(), torch.zeros_like(self.relations)
+        gradient.index_add_(0, sources, self._with_n3(product(relation, pull, conjugate_left=True), head))
+        gradient.index_add_(0, targets[:, 0], self._with_n3(torch.zeros_like(tail), tail))
+        relation_gradient.index_add_(0, relations, self._with_n3(product(head, pull, conjugate_left=True), relation))
+
         rate, squares = recipe.learning_rate * min(1, 2 * (1 - progress)), self._squares[0].index_select(0, columns)
         self._squares[0].index_copy_(0, columns, squares.addcmul_(gradient, gradient))  # Adagrad, on these rows.
         self.entities.index_copy_(0, columns, table.addcmul_(gradient, squares.rsqrt_(), value=-rate))
-        self._squares[1].addcmul_(all_relations.grad, all_relations.grad)
-        self.relations.addcmul_(all_relations.grad, self._squares[1].rsqrt(), value=-rate)
+        self._squares[1].addcmul_(relation_gradient, relation_gradient)
+        self.relations.addcmul_(relation_gradient, self._squares[1].rsqrt(), value=-rate)
         self.steps += 1
         return loss
 
     def _with_n3(self, gradient: Tensor, vectors: Tensor) -> Tensor:
         """Add the gradient of the cubed moduli."""
-        parts = vectors.detach().unflatten(1, (2, -1))
+        parts = vectors.unflatten(1, (2, -1))
         moduli = torch.addcmul(parts[:, :1].square(), parts[:, 1:], parts[:, 1:]).sqrt_()
         gradient.unflatten(1, (2, -1)).addcmul_(parts, moduli, value=3 * self.recipe.n3)
         return gradient

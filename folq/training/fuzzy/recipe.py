@@ -21,7 +21,6 @@ class FuzzyRecipe:
     """A pair is drawn in proportion to this power of its number of targets."""
     learning_rate: float = 0.25
     n3: float = 0.05
-    relation_loss: float = 0.3
     most_epochs: int = 200
     rule_examples: int
     """Stored edges in which to look for rules."""
@@ -34,5 +33,5 @@ def default_minutes(graph: Graph) -> float:
 
 def default_recipe(graph: Graph, minutes: float | None, steps: int | None) -> FuzzyRecipe:
     minutes, entities = minutes or (steps or 1) / _STEPS_PER_MINUTE, len(graph.entities)
-    floats = min(256 * max(minutes, 0.1) ** 0.25, 512, 16 * entities**0.5, _MOST_TABLE_FLOATS / entities)
+    floats = min(256 * max(minutes, 0.1) ** 0.4, 1024, 16 * entities**0.5, _MOST_TABLE_FLOATS / entities)
     return FuzzyRecipe(dim=32 * max(1, round(floats / 32)), rule_examples=round(60_000 * max(minutes, 0.1)))

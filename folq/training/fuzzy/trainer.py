@@ -59,7 +59,10 @@ def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     missing = max(2 * valid, _LEAST_MISSING_SHARE * stored)
     if valid:
         _calibrate(backend, graph, valid / missing, rng, run)
-    record = {"recipe": asdict(recipe) | {"steps": history[-1]["step"]}, "missing_share": round(missing / (stored + missing), 4)}
+    record = {
+        "recipe": asdict(recipe) | {"steps": history[-1]["step"]},
+        "missing_share": round(missing / (stored + missing), 4),
+    }
     record |= {"calibrated_on": valid, "history": history} | run.record()
     run.reporter.say(f"Finished in {clock(budget.elapsed)}")
     return Model(name, backend.eval(), sizes, graph.entity_names, graph.relation_names, held_out, record)
@@ -120,5 +123,4 @@ def _calibrate(backend: Fuzzy, graph: Graph, held_out_share: float, rng: np.rand
             break
     examples = Examples.concatenate(parts)
     calibrate(backend.calibrator, examples, held_out_share, rng, run.budget.stage_of_rest(0.97, least=0.05))
-    found = int(examples.candidates.held_out.sum() + examples.others.held_out.sum())
-    run.reporter.say(f"Calibrated on {found:,} held-out links, counting both directions")
+    run.reporter.say(f"Calibrated on {examples.held_out_count:,} held-out links, counting both directions")
