@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from folq.backends.cache import ArrayCache
-from folq.backends.fuzzy.vectors import product, products_with, with_new_entities
+from folq.backends.fuzzy.vectors import product, products_with, sums_over, with_new_entities
 from folq.backends.fuzzy.walks import CHANNELS, MEASURES, RULE_CHANNELS, STORED, Index, describe_candidates
 from folq.backends.kernels.launch import kernel_threads
 from folq.graph.edges import Edges
@@ -52,6 +52,7 @@ class Evidence:
         self._table = with_new_entities(backend.entity_vectors.cpu(), self._relations, edges)
         self._score_all = products_with(self._table)
         self._norms = self._table.norm(dim=1).clamp(min=1e-6)
+        self._inverse_norms = 1 / self._norms
         first_rule = backend.rule_relations.cpu().numpy().searchsorted(np.arange(edges.direction_count + 1))
         self._rules = first_rule, backend.rule_steps.cpu().numpy(), backend.rule_weights.cpu().numpy()
         self._profiled, self._profiles = backend.profiled.cpu().numpy(), backend.profiles.cpu().numpy()
@@ -105,7 +106,7 @@ class Evidence:
         )
         degrees = torch.from_numpy(stored.counts).float()
         stored_mean = torch.zeros(len(sources)).index_add_(0, holders, stored_scores) / degrees.clamp(min=1)
-        centre = torch.zeros_like(own).index_add_(0, holders, self._table[held] / self._norms[held, None])
+        centre = sums_over(self._table, stored, self._inverse_norms)
         unit = torch.nn.functional.normalize
         backward = product(self._relations[relations ^ 1], own, conjugate_left=True)
         probes = torch.stack([backward, unit(centre), unit(own)], 1)

@@ -5,11 +5,14 @@ A vector holds its real parts, then its imaginary parts. Each direction of a rel
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from folq.graph.edges import Edges
+from folq.graph.sets import Sets
 
+_PEER_SHARE, _LEAN, _LEAN_WITHOUT_PEERS = 0.7, 0.2, 0.5
 _INFERENCE_ROUNDS = 2  # The second reaches new entities whose neighbours are all new.
 
 
@@ -27,17 +30,35 @@ def products_with(table: Tensor) -> Callable[[Tensor], Tensor]:
     return lambda queries: torch.ops.mkldnn._linear_pointwise(queries, packed, None, "none", [], "")
 
 
+def sums_over(table: Tensor, sets: Sets, weights: Tensor | None = None) -> Tensor:
+    """Each set's sum of rows of `table`, which `weights` scales. The rows are never gathered."""
+    members, starts = torch.tensor(sets.pairs()[1]), torch.from_numpy(sets.counts.cumsum() - sets.counts)
+    scale = None if weights is None else weights[members]
+    return torch.nn.functional.embedding_bag(members, table, starts, mode="sum", per_sample_weights=scale)
+
+
 def with_new_entities(entities: Tensor, relations: Tensor, edges: Edges) -> Tensor:
-    """The table extended to all the entities of `edges`. A new one stands where its neighbours' links point."""
-    known = len(entities)
-    if edges.entity_count == known:
+    """The table extended to all the entities of `edges`.
+
+    A new entity stands mostly among its peers: the known entities that have a fact in common with it. It leans
+    only a little to where its neighbours' links point, as a vector that stood there would outscore every other.
+    """
+    known, count = len(entities), edges.entity_count - len(entities)
+    if not count:
         return entities
-    table = torch.cat([entities, entities.new_zeros(edges.entity_count - known, entities.shape[1])])
-    first = int(edges.group_sources.searchsorted(known))
-    groups, neighbours = edges.groups.take(slice(first, None)).pairs()
-    owners = torch.from_numpy(edges.group_sources[first + groups] - known)
-    inward = relations[edges.group_relations[first + groups] ^ 1]
+    table = torch.cat([entities, entities.new_zeros(count, entities.shape[1])])
+    groups = np.arange(edges.group_sources.searchsorted(known), len(edges.groups))
+    owners, inward = edges.group_sources[groups] - known, edges.group_relations[groups] ^ 1
+    links, neighbours = edges.groups.take(groups).pairs()
+    shared, which = np.unique(edges.group(neighbours, inward[links])[0], return_inverse=True)
+    peers, is_known = edges.groups.take(shared), (torch.arange(len(table)) < known).float()
+    sizes = sums_over(is_known[:, None], peers)
+    own_peers = Sets.from_pairs(owners[links], which, count)
+    informative = sums_over(sizes.sign(), own_peers)
+    centres = sums_over(sums_over(table, peers) / sizes.clamp(min=1), own_peers) / informative.clamp(min=1)
+    lean = torch.where(informative > 0, _LEAN, _LEAN_WITHOUT_PEERS) * entities.norm(dim=1).median()
     for _ in range(_INFERENCE_ROUNDS):
-        pull = torch.zeros_like(table[known:]).index_add_(0, owners, product(table[neighbours], inward))
-        table[known:] = torch.nn.functional.normalize(pull) * entities.norm(dim=1).median()
+        pulls = product(sums_over(table, edges.groups.take(groups)), relations[inward])
+        pull = torch.zeros_like(centres).index_add_(0, torch.from_numpy(owners), pulls)
+        table[known:] = _PEER_SHARE * centres + lean * torch.nn.functional.normalize(pull)
     return table
