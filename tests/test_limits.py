@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import folq
@@ -70,3 +74,36 @@ def test_a_chain_through_many_scopes_is_refused():
     text = f"exists {', '.join(f'V{i}' for i in range(31))}: r(?X, V0) and {' and '.join(map(leg, range(30)))}"
     with pytest.raises(folq.QueryTooLarge, match="too deeply"):
         folq.query(text).answer([("a", "r", "a")])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a working memory cap")
+def test_refusals_fit_in_four_gibibytes():
+    script = """
+import resource, folq
+resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+star = folq.load([(i, "r", "hub") for i in range(100_000)])
+for text in ("?A != ?B", "exists C: r(?A, C) and r(?B, C)", "r(?A, hub) and r(?B, hub) and r(?C, hub)"):
+    try:
+        folq.query(text).answer(star)
+    except folq.QueryTooLarge as error:
+        print(error.hint)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.count("FOLQ_MAX_") == 3
+
+
+def test_a_flat_union_works_with_models(world, fuzzy, cyle):
+    union = folq.query(" or ".join(f"city_in(${i}, ?X)" for i in range(1000)))
+    params = {str(i): name for i, name in enumerate(world.entities[:1000])}
+    known = {answer.entity for answer in union.answer(world, params=params)}
+    for model in (fuzzy, cyle):
+        assert {answer.entity for answer in union.answer(world, model, params=params) if answer.known} == known
+
+
+def test_threads_share_a_graph_and_a_model(world, cyle):
+    texts = [query.text for drawn in folq.sample(world, count=2).values() for query in drawn]
+    graph = folq.load(world.triples())  # Its indexes are yet to be built.
+    for model in (None, cyle):
+        with ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(lambda text, model=model: folq.query(text).answer(graph, model), texts))
+        assert found == [folq.query(text).answer(graph, model) for text in texts]

@@ -43,6 +43,14 @@ FORMS = {
     "commas": written(FACTS),
     "semicolons": written(FACTS, delimiter=";"),
     "pipes": written(FACTS, delimiter="|"),
+    "Neptune": written([("~id", "~from", "~to", "~label"), *((1, h, t, r) for h, r, t in FACTS)]),
+    "Neo4j": written([("who:START_ID", "role", ":END_ID", ":TYPE"), *((h, "", t, r) for h, r, t in FACTS)]),
+    "KGTK": written([("id", "node1", "label", "node2"), *((1, *fact) for fact in FACTS)], delimiter="\t"),
+    "KGX": written([("subject", "object", "relation", "predicate"), *((h, t, "x", r) for h, r, t in FACTS)]),
+    "spaced names": written([("Target ID", "Edge Type", "Source ID"), *(fact[::-1] for fact in FACTS)]),
+    "a source of facts": written([("source", "subject", "predicate", "object"), *(("web", *f) for f in FACTS)]),
+    "pandas index": pandas.DataFrame(FACTS, columns=["head", "relation", "tail"]).to_csv(),
+    "comments": "# Made in 2027\n# by a program\n" + TSV,
     "other order, extra column": written([("id", "source", "target", "type"), *((1, h, t, r) for h, r, t in FACTS)]),
 }
 
@@ -87,6 +95,15 @@ def test_quotes_that_belong_to_names_in_a_tsv(tmp_path, tails):
         ("a\tr\tb\nc\tr\té\n".encode("latin-1"), "line 2: not UTF-8"),
         ("a\tr\tb\n".encode("utf-16-le"), "not UTF-8"),
         ("source,target,type,label\na,b,directed,knows\n", "4 columns"),
+        ("id,from,to,type,note\n1,a,b,r,x\na,b,r,x\n", "line 3: fewer than 5 cells"),
+        ('h,r,t\n"two\nlines",r,b\nc,r\n', "line 4"),
+        ("source,target,since\na,b,1999\n", "'source', 'target', 'since'"),
+        ("head,tail,source,target,type\na,b,c,d,r\n", "5 columns"),
+        ("1 2 0.5\n2 3 0.5\n", "cannot tell"),
+        ("".join(f"n{i}\tn{i + 1}\tr{i % 2}\n" for i in range(30)), "cannot tell"),
+        ("person,movie\nAl,Up\nBo,Up\nAl,It\n", "is this a header"),
+        ("a\tb\nb\tc\nc\td\te\n", "line 3: more than 2 cells"),
+        ("one\ntwo\n", "only one column"),
         ("", "no facts"),
         ("head\trelation\ttail\n", "no facts"),
     ],
@@ -99,6 +116,53 @@ def test_a_broken_or_ambiguous_table_names_the_cause(tmp_path, text, message):
 def test_header_settles_an_unfamiliar_first_row(tmp_path):
     text = "person,likes,movie\nAl,saw,Up\nBo,saw,Up\n"
     assert [len(load_text(tmp_path, text, header=header)) for header in (True, False)] == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2\n2 3\n",
+        "# Nodes: 3 Edges: 2\n# FromNodeId\tToNodeId\n1\t2\n2\t3\n",
+        "Target;Source\n2;1\n3;2\n",
+        "source,target,weight\n1,2,0.5\n2,3,1\n",
+    ],
+)
+def test_an_edge_list_is_one_relation(tmp_path, text):
+    assert list(load_text(tmp_path, text).triples()) == [("1", "edge", "2"), ("2", "edge", "3")]
+
+
+def test_edge_lists_of_different_names_are_different_relations(tmp_path):
+    for name in ("follows.csv", "likes.csv", "part1.csv", "part2.csv"):
+        (tmp_path / name).write_text("Ann Lee,Bo Kim\n")
+    assert folq.load([tmp_path / "follows.csv", tmp_path / "likes.csv"]).relations == ("follows", "likes")
+    assert folq.load([tmp_path / "part1.csv", tmp_path / "part2.csv"]).relations == ("edge",)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [("who", "VERB", "what"), "who,verb,what", {"tail": "what", "head": "who", "relation": "verb"}, (2, 1, 0)],
+)
+def test_columns_settle_a_table(tmp_path, columns):
+    text = "A title\n" + written([("what", "verb", "who", "when"), *((*fact[::-1], 2027) for fact in FACTS)])
+    assert list(load_text(tmp_path, text, columns=columns, header=columns == (2, 1, 0) or None).triples()) == FACTS
+
+
+@pytest.mark.parametrize("columns", [("a", "b", "c"), (0, 1, 7), (0, 0, 1), "head", 5])
+def test_wrong_columns_are_refused(tmp_path, columns):
+    with pytest.raises(folq.DataError, match="columns"):
+        load_text(tmp_path, FORMS["header"], columns=columns)
+
+
+def test_neo4j_ids_that_clash_are_not_merged(tmp_path):
+    header = ":START_ID(Person),:END_ID(Film),:TYPE\n"
+    assert len(load_text(tmp_path, header + "1,2,saw\n")) == 1
+    with pytest.raises(folq.DataError, match="'1' is both a Person and a Film"):
+        load_text(tmp_path, header + "1,1,saw\n")
+
+
+def test_a_late_broken_row_is_found(tmp_path):
+    with pytest.raises(folq.DataError, match="line 10002"):
+        load_text(tmp_path, "\n" + TSV * 2500 + "a\tr\n")
 
 
 def test_a_fact_that_reads_like_a_header_is_kept(tmp_path):

@@ -13,7 +13,7 @@ import folq
 QUERY = folq.query("exists V: borders(Brazil, V) and speaks(V, ?L)")
 
 
-@pytest.mark.parametrize("name", ["bidag", "cyle"])
+@pytest.mark.parametrize("name", ["fuzzy", "bidag", "cyle"])
 def test_a_moved_folder_gives_the_same_model(world, tmp_path, name):
     model = folq.train(world, name, steps=2, validate=False, progress=False)
     model.save(tmp_path / "new" / "model")
@@ -48,6 +48,23 @@ def test_a_full_disk_leaves_the_older_model_whole(cyle, tmp_path, monkeypatch):
     with pytest.raises(folq.ModelError, match="No space"):
         cyle.save(tmp_path, overwrite=True)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_crash_while_replacing_leaves_one_model_whole(cyle, fuzzy, tmp_path, monkeypatch):
+    cyle.save(tmp_path)
+    replace = Path.replace
+
+    def crash(source, target):
+        if Path(target) == tmp_path / "names.json":
+            raise SystemExit
+        return replace(source, target)
+
+    with monkeypatch.context() as patched, pytest.raises(SystemExit):
+        patched.setattr(Path, "replace", crash)
+        fuzzy.save(tmp_path, overwrite=True)
+    assert folq.load_model(tmp_path).name == "fuzzy"
+    cyle.save(tmp_path, overwrite=True)
+    assert (folq.load_model(tmp_path).name, len(list(tmp_path.iterdir()))) == ("cyle", 3)
 
 
 @pytest.mark.parametrize("name", ["settings.json", "names.json", "model.safetensors"])

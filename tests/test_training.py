@@ -12,12 +12,20 @@ from folq.backends.registry import backend_class
 from folq.graph.sets import Sets
 from folq.training import budget, learner
 from folq.training.feed import Feed
+from folq.training.fuzzy.learner import VectorLearner
 from folq.training.losses import batch_loss
 from folq.training.recipes import default_recipe, paper_recipe
 from folq.training.sampler import Queries
 
 MODELS = pytest.mark.parametrize("name", ["bidag", "cyle"])
 RING = [(f"n{i}", relation, f"n{(i + hop) % 40}") for i in range(40) for relation, hop in (("next", 1), ("skip", 2))]
+SMALL_GRAPHS = [  # A star, a chain, separate pairs, one relation to each fact, and every possible fact.
+    [("hub", "r", str(i)) for i in range(20)],
+    [(str(i), "r", str(i + 1)) for i in range(21)],
+    [(f"a{i}", "r", f"b{i}") for i in range(22)],
+    [(str(i), f"r{i or ''}", str(i // 2)) for i in range(23)],
+    [(head, "r", tail) for head in "abcde" for tail in "abcde"],
+]
 
 
 def train(graph, name="cyle", **options):
@@ -72,8 +80,8 @@ def test_held_out_facts_are_not_trained_on(monkeypatch):
     assert not feeds[0].edges.has(heads, 2 * relations, tails).any()
 
 
-@MODELS
-@pytest.mark.parametrize("facts", [[("a", "r", "b")], [("a", "r", "a")], [("hub", "r", str(i)) for i in range(20)]])
+@pytest.mark.parametrize("name", ["fuzzy", "bidag", "cyle"])
+@pytest.mark.parametrize("facts", [[("a", "r", "b")], [("a", "r", "a")], *SMALL_GRAPHS], ids=len)
 def test_a_degenerate_graph_trains(name, facts):
     answers = folq.query("r($a, ?X)").answer(facts, train(facts, name, steps=3), params={"a": facts[0][0]})
     assert answers[0].known
@@ -104,6 +112,24 @@ def test_a_diverging_run_stops_and_keeps_its_best_model(monkeypatch):
     healthy = 0
     with pytest.raises(folq.ModelError, match="diverged"):
         train(RING, "bidag", steps=1000)
+
+
+def test_diverging_vectors_are_dropped_for_the_last_sound_ones(monkeypatch):
+    step = VectorLearner.step
+
+    def failing(self, progress):
+        if self.steps == 110:
+            self.relations.fill_(torch.nan)
+        return step(self, progress)
+
+    monkeypatch.setattr(VectorLearner, "step", failing)
+    with pytest.warns(UserWarning, match="diverged"):
+        model = train(RING, "fuzzy", steps=1000)
+    assert model.training["recipe"]["steps"] == 100
+    assert np.isfinite(folq.query("next(n0, ?X)").scores(RING, model)).all()
+    model.backend.entity_vectors[3] = torch.nan
+    with pytest.raises(folq.ModelError, match="NaN"):
+        folq.query("next(n0, ?X)").scores(RING, model)
 
 
 def test_the_default_loss_never_counts_an_answer_as_a_negative(world):

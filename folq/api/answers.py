@@ -30,6 +30,8 @@ class Answer:
     """Whether the stored facts give this row."""
     by_absence: bool
     """Whether it is known only because some fact is not stored, so that a new fact could refute it."""
+    labels: tuple[str, ...] = field(repr=False)
+    """Each value's label, or its name if it has none."""
     _prove: _Prove = field(eq=False, repr=False)
 
     def why(self) -> Proof:
@@ -41,6 +43,11 @@ class Answer:
         if len(self.values) != 1:
             raise FolqError(f"this answer has {len(self.values)} columns, not one entity", hint="Use .values.")
         return self.values[0]
+
+    @property
+    def label(self) -> str:
+        """The label of `entity`, or its name if it has none."""
+        return self.labels[self.values.index(self.entity)]
 
     @property
     def status(self) -> str:
@@ -80,12 +87,17 @@ class Answers(Sequence[Answer]):
         rows, scores, known, by_absence = (column[index] for column in columns)
         if isinstance(index, slice):
             return evolve(self, rows=rows, scores=scores, known=known, by_absence=by_absence)
-        return Answer(tuple(self._names.spell(rows)), float(scores), bool(known), bool(by_absence), self._prove)
+        values = tuple(self._names.spell(rows))
+        return Answer(values, float(scores), bool(known), bool(by_absence), self._labels(values), self._prove)
 
     def __iter__(self) -> Iterator[Answer]:
-        values = zip(*map(self._names.spell, self._rows.T), strict=True) if self.columns else [()] * len(self)
+        values = list(zip(*map(self._names.spell, self._rows.T), strict=True)) if self.columns else [()] * len(self)
         figures = self._scores.tolist(), self._known.tolist(), self._by_absence.tolist()
-        return map(Answer, values, *figures, repeat(self._prove))
+        labels = map(self._labels, values) if self._names.aliases.labels else values
+        return map(Answer, values, *figures, labels, repeat(self._prove))
+
+    def _labels(self, values: Sequence[str]) -> tuple[str, ...]:
+        return tuple(map(self._names.aliases.label, values))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Answers | list) and list(self) == list(other)
@@ -101,10 +113,18 @@ class Answers(Sequence[Answer]):
         return self[0].score if len(self) else 0.0
 
     def to_dict(self) -> dict[str, list[Any]]:
-        """Column by column. An answer column keeps its `?` only where it would clash with one of the last three."""
+        """Column by column. If the graph has labels, each answer column `X` is followed by `X_label`.
+
+        An answer column keeps its `?` only where it would clash with another.
+        """
         ours = {"score": self._scores.tolist(), "known": self._known.tolist(), "by_absence": self._by_absence.tolist()}
-        names = (f"?{column}" if column in ours else column for column in self.columns)
-        return dict(zip(names, map(self._names.spell, self._rows.T), strict=True)) | ours
+        suffixes = ["_label"] if self._names.aliases.labels else []
+        taken = {*ours, *(column + suffix for column in self.columns for suffix in suffixes)}
+        table: dict[str, list[Any]] = {}
+        for column, names in zip(self.columns, map(self._names.spell, self._rows.T), strict=True):
+            table[f"?{column}" if column in taken else column] = names
+            table |= {column + suffix: list(self._labels(names)) for suffix in suffixes}
+        return table | ours
 
     def to_pandas(self) -> Any:
         try:
@@ -150,7 +170,10 @@ class Answers(Sequence[Answer]):
 
     def _table(self, most: int | None) -> tuple[list[list[str]], list[str]]:
         shown, notes = self[:most], list(self.notes)
-        rows = [[*map(printable, row.values), f"{row.score:.3f}", row.status] for row in shown]
+        rows = [
+            [*map(printable, map(self._names.aliases.shown, row.values)), f"{row.score:.3f}", row.status]
+            for row in shown
+        ]
         if len(shown) < len(self):
             notes.insert(0, f"... and {len(self) - len(shown):,} more rows")
         if np.any(shown._by_absence):

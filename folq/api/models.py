@@ -43,11 +43,16 @@ def train(
     device: str | None = None,
     validate: bool = True,
     progress: bool = True,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
 ) -> Model:
     """Train the backend `model` on the `train` split of `kg`, a graph or anything that `folq.load` reads.
 
     `minutes` bounds the whole call; `steps` counts optimiser updates instead. With neither, the budget is
     sized to the graph. `preset="paper"` takes the published sizes, loss and schedule.
+
+    With `out`, that folder gets checkpoints and then the model, and `resume` goes on from the last of them.
     """
     started = monotonic()
     check_choice("preset", preset or "default", PRESETS, ModelError)
@@ -60,6 +65,7 @@ def train(
     from folq.backends.embedding import Embedding
     from folq.backends.fuzzy.backend import Fuzzy
     from folq.backends.hardware import choose_device, has_fast_bf16
+    from folq.training.checkpoints import Checkpoints, fingerprint
     from folq.training.fuzzy.trainer import fit_fuzzy
     from folq.training.progress import reporting
     from folq.training.run import Run
@@ -79,10 +85,31 @@ def train(
         minutes = minutes or (None if steps else recipes.default_minutes(graph))
         recipe = recipes.default_recipe(model, graph, minutes, steps)
     recipe = evolve(recipe, batch_size=int(batch_size or recipe.batch_size))
-    budget, target = Budget(steps, minutes and 60 * minutes, started), choose_device(device)
+    budget, target = Budget(steps and int(steps), minutes and 60 * float(minutes), started), choose_device(device)
+    identity = {
+        "graph": fingerprint(graph),
+        "model": model,
+        "minutes": minutes and float(minutes),
+        "steps": steps and int(steps),
+    }
+    identity |= {
+        "preset": preset or "default",
+        "batch size": recipe.batch_size,
+        "precision": precision,
+        "seed": int(seed),
+    }
+    checkpoints = Checkpoints(out, identity | {"validation": bool(validate)})
+    earlier, state = checkpoints.open(resume, overwrite, target) or (None, None)
     with reporting(progress) as reporter:
-        run = Run(budget, reporter, int(seed), target, precision == "auto" and has_fast_bf16(target), validate)
-        return (fit_fuzzy if is_fuzzy else fit)(graph, model, recipe, run)
+        if earlier and state is None:
+            reporter.say(f"The run in {out} is finished already")
+            return earlier
+        bf16, resumed = precision == "auto" and has_fast_bf16(target), (earlier, state) if earlier and state else None
+        run = Run(budget, reporter, int(seed), target, bf16, validate, checkpoints, resumed)
+        checkpoints.finish(trained := (fit_fuzzy if is_fuzzy else fit)(graph, model, recipe, run))
+        if out is not None:
+            reporter.say(f"Saved to {out}")
+    return trained
 
 
 def _check_numbers(minutes: object, steps: object, batch_size: object, seed: object) -> None:

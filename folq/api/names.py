@@ -7,11 +7,12 @@ from folq.compiler.lowering import Slot
 from folq.compiler.program import Program
 from folq.errors import UnknownName
 from folq.graph.graph import Graph
-from folq.graph.memory import as_name
+from folq.graph.records import as_name
 from folq.language.printing import quote
 from folq.language.syntax import Constant, Parameter
 
 Params = Mapping[str, object]
+_CANDIDATES_SHOWN = 20
 
 
 def resolve(program: Program, graph: Graph, params: Params, model: Model | None) -> list[int]:
@@ -19,10 +20,14 @@ def resolve(program: Program, graph: Graph, params: Params, model: Model | None)
     ids, model = [], None if model is None or model.searches else model
     for slot in program.slots:
         name = _spelling(slot, params)
-        number = (graph.relation_names if slot.is_relation else graph.entity_names).ids.get(name)
-        kind = "relation" if slot.is_relation else "entity"
-        if number is None:
+        names, kind = (graph.relation_names, "relation") if slot.is_relation else (graph.entity_names, "entity")
+        if not (found := names.matches(name)):
             raise UnknownName(f"the graph has no {kind} {name!r:.200}", slot.name.span, _advice(slot, name, graph))
+        if len(found) > 1:
+            listed = ", ".join(quote(names.readable(candidate)) for candidate in found[:_CANDIDATES_SHOWN])
+            hint = f"Write one of: {listed}{', ...' * (len(found) > _CANDIDATES_SHOWN)}"
+            raise UnknownName(f"the {kind} {name!r:.200} is ambiguous: {len(found):,} match", slot.name.span, hint)
+        number = names.ids[found[0]]
         if model and (model.relation_ids(graph) if slot.is_relation else model.entity_ids(graph))[number] < 0:
             hint = "It was not among the training facts. Train again, or ask without the model."
             raise UnknownName(f"the model has never seen the {kind} {name!r}", slot.name.span, hint)
@@ -61,10 +66,10 @@ def _advice(slot: Slot, name: str, graph: Graph) -> str:
         own, other = other, own
     advice = []
     if near := own.near(name, 5):
-        advice.append(f"Did you mean {', '.join(map(quote, near))}?")
+        advice.append(f"Did you mean {', '.join(quote(own.readable(found)[:200]) for found in near)}?")
     elif slot.is_relation:
-        advice.append(f"Its relations include {', '.join(map(quote, own.names[:10]))}.")
-    if name in other.ids:
+        advice.append(f"Its relations include {', '.join(quote(own.readable(found)) for found in own.names[:10])}.")
+    if other.matches(name):
         advice.append(f"It is {'an entity' if slot.is_relation else 'a relation'}: write relation(head, tail).")
     elif not slot.is_relation and isinstance(slot.name, Constant) and not slot.name.quoted:
         advice.append(f"For an answer variable write ?{name}; for an inner one, begin with `exists {name}:`.")

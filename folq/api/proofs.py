@@ -1,6 +1,7 @@
 """Why a row is an answer."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from folq.compiler.program import Program
 from folq.errors import FolqError
 from folq.graph.vocabulary import Vocabulary
 from folq.language.printing import printable, quote, show
-from folq.language.syntax import Atom, Constant, Term, Variable
+from folq.language.syntax import Atom, Constant, Formula, Term, Variable
 from folq.limits import bounded_recursion
 
 
@@ -24,7 +25,7 @@ class Fact:
     """One thing that a proof rests on."""
 
     text: str
-    """As a query would spell it. What is absent may be a whole formula."""
+    """As a query could spell it, with labels where they are unique. What is absent may be a whole formula."""
     triple: tuple[str, str, str] | None
     """(head, relation, tail), where it is one fact."""
     status: str
@@ -48,6 +49,7 @@ class Proof:
     facts: tuple[Fact, ...]
     note: str = ""
     """Why there is no proof, where there is none."""
+    _bindings_text: str = ""
 
     @property
     def weakest(self) -> Fact | None:
@@ -62,8 +64,7 @@ class Proof:
     def __repr__(self) -> str:
         if self.note:
             return self.note
-        lines = [printable(", ".join(f"{variable} = {quote(name)}" for variable, name in self.bindings.items()))]
-        lines += map(str, self.facts)
+        lines = [printable(self._bindings_text), *map(str, self.facts)]
         if (weakest := self.weakest) is None:
             lines.append("weakest link: none, as every fact is stored")
         else:
@@ -102,25 +103,31 @@ class Prover:
         witness = Witness(search, program.plans[best], dict(zip(program.answers, row.tolist(), strict=True)))
         names = {term: self.entities.names[entity] for term, entity in witness.values.items()}
 
-        def spell(term: Term, is_relation: bool = False) -> Any:
+        def spell(term: Term, is_relation: bool = False, readable: bool = False) -> Any:
+            vocabulary = self.relations if is_relation else self.entities
             if isinstance(term, Variable):
-                return Constant(names[term]) if term in names else term
-            number = search.constants[program.slots[Slot(term, is_relation)]]
-            return Constant(self.relations.names[number // 2] if is_relation else self.entities.names[number])
+                name = names.get(term)
+            else:
+                name = vocabulary.names[search.constants[program.slots[Slot(term, is_relation)]] >> is_relation]
+            return term if name is None else Constant(vocabulary.readable(name) if readable else name)
 
         conjunct = program.conjuncts[best]
         truths = sorted(witness.truths, key=lambda pair: conjunct.literals.index(pair[0]))
-        facts = (_fact(_filled(literal, spell), truth) for literal, truth in truths if _has_atom(literal))
-        return Proof({variable.name: names[variable] for variable in conjunct.variables}, tuple(facts))
+        facts = tuple(_fact(literal, truth, spell) for literal, truth in truths if _has_atom(literal))
+        shown = (f"{variable.name} = {quote(spell(variable, readable=True).name)}" for variable in conjunct.variables)
+        return Proof({variable.name: names[variable] for variable in conjunct.variables}, facts, "", ", ".join(shown))
 
 
-def _fact(literal: Literal, truth: float) -> Fact:
-    formula: Any = as_formula(literal.body) if isinstance(literal, Excluded) else literal
-    is_triple = isinstance(formula, Atom)
-    triple = (formula.head.name, formula.relation.name, formula.tail.name) if is_triple else None
+def _fact(literal: Literal, truth: float, spell: Callable[..., Any]) -> Fact:
+    full, readable = (_formula(_filled(literal, partial(spell, readable=flag))) for flag in (False, True))
+    triple = (full.head.name, full.relation.name, full.tail.name) if isinstance(full, Atom) else None
     if isinstance(literal, Excluded):
-        return Fact(show(formula), triple, "absent", truth, float(complement(np.array(truth, np.float32))))
-    return Fact(show(formula), triple, "stored" if truth == 1 else "predicted", truth, truth)
+        return Fact(show(readable), triple, "absent", truth, float(complement(np.array(truth, np.float32))))
+    return Fact(show(readable), triple, "stored" if truth == 1 else "predicted", truth, truth)
+
+
+def _formula(literal: Literal) -> Formula:
+    return as_formula(literal.body) if isinstance(literal, Excluded) else literal
 
 
 def _filled(literal: Literal, spell: Callable[..., Any]) -> Literal:

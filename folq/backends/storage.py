@@ -3,6 +3,9 @@
 import json
 import os
 import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,88 +13,140 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
+from folq.backends.bundle import read_bundle
 from folq.backends.hardware import choose_device
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
+from folq.durable import SCRATCH_PREFIX, replacing
 from folq.errors import ModelError
 from folq.graph.vocabulary import Vocabulary
 
 FORMAT, VERSION = "folq-model", 1
-_SETTINGS, _NAMES, _WEIGHTS = "settings.json", "names.json", "model.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+_SETTINGS, _NAMES, _WEIGHTS = _FILES = "settings.json", "names.json", "model.safetensors"
+_INCOMING = ".folq-incoming"
+"""Three files cannot be replaced in one step. So they arrive here in one, and count as the folder's until moved."""
 _HELD_OUT = "held_out"
 
+Folder = str | os.PathLike[str]
 
-def check_destination(folder: str | os.PathLike[str], overwrite: bool) -> None:
+
+def holds_model(path: Path) -> bool:
+    return all(_current(path, name).is_file() for name in _FILES)
+
+
+def check_destination(folder: Folder, overwrite: bool) -> None:
     """Refuse, before any work is done, a folder that could not or should not be written."""
     path = Path(folder).expanduser().absolute()
-    try:
-        present = {entry.name for entry in path.iterdir()} if path.exists() else set()
+    with writing(folder):
+        present = path.exists() and any(not entry.name.startswith(SCRATCH_PREFIX) for entry in path.iterdir())
         tempfile.TemporaryFile(dir=next(place for place in (path, *path.parents) if place.exists())).close()
-    except OSError as error:
-        raise ModelError(f"cannot write a model to {folder}: {error.strerror}", hint="Choose another folder.") from None
-    if present and not present >= {_SETTINGS, _NAMES, _WEIGHTS}:
+    if present and not (holds_model(path) or (path / CHECKPOINT).exists()):
         raise ModelError(f"{folder} holds other files", hint="Choose a new or empty folder.")
     if present and not overwrite:
-        raise ModelError(
-            f"{folder} already holds a model", hint="Choose another, or pass overwrite=True (--overwrite)."
-        )
+        replace = "or pass overwrite=True (--overwrite)."
+        if (path / CHECKPOINT).exists():
+            raise ModelError(f"{folder} holds an unfinished run", hint=f"Go on with resume=True (--resume), {replace}")
+        raise ModelError(f"{folder} already holds a model", hint=f"Choose another, {replace}")
 
 
-def save_model(model: Model, folder: str | os.PathLike[str], overwrite: bool) -> None:
-    check_destination(folder, overwrite)
-    assert isinstance(model.backend, torch.nn.Module)
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.backend.state_dict().items()}
-    settings = {
-        "format": FORMAT,
-        "version": VERSION,
-        "backend": model.name,
-        "sizes": model.sizes,
-        "training": model.training,
-    }
-    names = {"entities": model.entity_names.names, "relations": model.relation_names.names}
-    contents = {
-        _WEIGHTS: save({**tensors, _HELD_OUT: torch.tensor(model.held_out)}),
-        _NAMES: json.dumps(names).encode(),
-        _SETTINGS: json.dumps(settings, indent=2).encode(),
-    }
-    path = Path(folder).expanduser()
+@contextmanager
+def writing(folder: Folder, hint: str = "Make room, or choose another folder.") -> Iterator[None]:
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        # All is written before anything is replaced, so a full disk leaves an older model whole.
-        with tempfile.TemporaryDirectory(dir=path) as scratch:
-            for name, content in contents.items():
-                Path(scratch, name).write_bytes(content)
-            for name in contents:
-                Path(scratch, name).replace(path / name)
-    except OSError as error:
-        raise ModelError(f"cannot write a model to {folder}: {error.strerror}", hint="Choose another folder.") from None
+        yield
+    except (OSError, SafetensorError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise ModelError(f"cannot write a model to {folder}: {reason}", hint=hint) from None
 
 
-def read_model(folder: str | os.PathLike[str], device: str | None) -> Model:
-    path, target = Path(folder).expanduser(), choose_device(device)
-    if not (path / _SETTINGS).is_file():
-        hint = "Give the folder that `folq-train --out` or `model.save` wrote."
-        raise ModelError(f"there is no model in {folder}: it has no {_SETTINGS}", hint=hint)
+@contextmanager
+def reading(folder: Folder) -> Iterator[None]:
     try:
-        return _read(path, target)
-    except (OSError, ValueError, LookupError, TypeError, ArithmeticError, RuntimeError, SafetensorError) as error:
+        yield
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        ArithmeticError,
+        RuntimeError,
+        SafetensorError,
+    ) as error:
         hint = "Its files are damaged or do not belong together. Copy the folder again."
         raise ModelError(f"cannot load the model in {folder}: {error}", hint=hint) from None
 
 
-def _read(path: Path, device: torch.device) -> Model:
-    settings: Any = json.loads((path / _SETTINGS).read_bytes())
+def parts_of(model: Model) -> dict[str, Any]:
+    """What each of the folder's files holds."""
+    assert isinstance(model.backend, torch.nn.Module)
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.backend.state_dict().items()}
+    settings = {"format": FORMAT, "version": VERSION, "backend": model.name, "sizes": model.sizes}
+    return {
+        _SETTINGS: settings | {"training": model.training},
+        _NAMES: {"entities": model.entity_names.names, "relations": model.relation_names.names},
+        _WEIGHTS: {**tensors, _HELD_OUT: torch.tensor(model.held_out)},
+    }
+
+
+def model_from(parts: dict[str, Any], path: Path, device: torch.device) -> Model:
+    settings, names, tensors = _checked(parts[_SETTINGS], path), parts[_NAMES], dict(parts[_WEIGHTS])
+    entities, relations = Vocabulary(names["entities"]), Vocabulary(names["relations"])
+    held_out = tensors.pop(_HELD_OUT).numpy()
+    with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
+        backend = backend_class(settings["backend"])(len(entities), 2 * len(relations), **settings["sizes"])
+    expected = {name: tensor.dtype for name, tensor in backend.state_dict().items()}
+    if any(expected.get(name, tensor.dtype) != tensor.dtype for name, tensor in tensors.items()):
+        raise ValueError("its numbers are of the wrong type")
+    backend.load_state_dict(tensors, assign=True)
+    backend = backend.to(device).eval()
+    return Model(settings["backend"], backend, settings["sizes"], entities, relations, held_out, settings["training"])
+
+
+def save_model(model: Model, folder: Folder, overwrite: bool) -> None:
+    check_destination(folder, overwrite)
+    path, parts = Path(folder).expanduser(), parts_of(model)
+    with writing(folder):
+        path.mkdir(parents=True, exist_ok=True)
+        _move_in(path)
+        with replacing(path / _INCOMING) as draft:
+            draft.mkdir()
+            (draft / _WEIGHTS).write_bytes(save(parts[_WEIGHTS]))
+            (draft / _NAMES).write_bytes(json.dumps(parts[_NAMES]).encode())
+            (draft / _SETTINGS).write_bytes(json.dumps(parts[_SETTINGS], indent=2).encode())
+        _move_in(path)
+
+
+def read_model(folder: Folder, device: str | None) -> Model:
+    path, target = Path(folder).expanduser(), choose_device(device)
+    with reading(folder):
+        if _current(path, _SETTINGS).is_file():
+            parts = {_SETTINGS: _checked(json.loads(_current(path, _SETTINGS).read_bytes()), path)}
+            parts[_NAMES] = json.loads(_current(path, _NAMES).read_bytes())
+            parts[_WEIGHTS] = load(_current(path, _WEIGHTS).read_bytes())
+            return model_from(parts, path, target)
+        if (path / CHECKPOINT).is_file():
+            warnings.warn(f"training in {folder} is unfinished; this is its last checkpoint", stacklevel=3)
+            return model_from(read_bundle(path / CHECKPOINT)["model"], path, target)
+    hint = "Give the folder that `folq-train --out` or `model.save` wrote."
+    raise ModelError(f"there is no model in {folder}: it has no {_SETTINGS}", hint=hint)
+
+
+def _checked(settings: Any, path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict) or settings.get("format") != FORMAT:
         raise ModelError(f"{path} does not hold a folq model")
     if settings["version"] > VERSION:
         message = f"the model in {path} has format version {settings['version']}, and this folq reads up to {VERSION}"
         raise ModelError(message, hint="Upgrade folq.")
-    names = json.loads((path / _NAMES).read_bytes())
-    entities, relations = Vocabulary(names["entities"]), Vocabulary(names["relations"])
-    tensors = load((path / _WEIGHTS).read_bytes())
-    held_out = tensors.pop(_HELD_OUT).numpy()
-    with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
-        backend = backend_class(settings["backend"])(len(entities), 2 * len(relations), **settings["sizes"])
-    backend.load_state_dict(tensors, assign=True)
-    backend = backend.to(device).eval()
-    return Model(settings["backend"], backend, settings["sizes"], entities, relations, held_out, settings["training"])
+    return settings
+
+
+def _current(path: Path, name: str) -> Path:
+    return incoming if (incoming := path / _INCOMING / name).exists() else path / name
+
+
+def _move_in(path: Path) -> None:
+    if (path / _INCOMING).is_dir():
+        for name in _FILES:
+            _current(path, name).replace(path / name)
+        (path / _INCOMING).rmdir()

@@ -11,12 +11,19 @@ from folq.language.printing import printable
 
 
 def add_graph_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a TSV or CSV file, a folder, world, FB15k, FB15k-237 or NELL995")
-    parser.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row is a header")
+    parser.add_argument("data", metavar="DATA", nargs="+", help="files, a folder, world, FB15k, FB15k-237 or NELL995")
+    reading = parser.add_argument_group("reading DATA")
+    reading.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row is a header")
+    reading.add_argument("--columns", metavar="H,R,T", help="head, relation and tail: names, or positions from 0")
+    reading.add_argument(
+        "--labels", metavar="FILE", action="append", help="a labels file or node table; may be repeated"
+    )
+    reading.add_argument("--label-column", metavar="NAME", help="the column of FILE that holds the labels")
 
 
 def load_graph(options: Namespace) -> folq.Graph:
-    return folq.load(options.data, header=options.header)
+    settings = {name: getattr(options, name) for name in ("header", "columns", "labels", "label_column")}
+    return folq.load(options.data, **settings)
 
 
 def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:

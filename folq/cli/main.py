@@ -18,7 +18,7 @@ from folq.graph.graph import SPLITS
 from folq.language.printing import printable, quote
 from folq.training.splits import learnable
 
-_RELATIONS_SHOWN = 20
+_RELATIONS_SHOWN, _NAME_SHOWN = 20, 100
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -97,6 +97,10 @@ def _explain(options: Namespace) -> None:
 def _info(options: Namespace) -> None:
     graph = load_graph(options)
     print(f"{len(graph):,} facts, {len(graph.entities):,} entities, {len(graph.relations):,} relations")
+    for note in graph.notes:
+        print(printable(note))
+    if labels := graph.labels:
+        print(f"{len(labels):,} names have labels")
     if len(graph.splits) > 1:
         print("splits:", ", ".join(f"{split} {len(facts):,}" for split, facts in graph.splits.items()))
         if unseen := len(graph) - len(learnable(graph)):
@@ -109,7 +113,8 @@ def _info(options: Namespace) -> None:
     print(f"\n{'facts':>10}  for example")
     for row in np.argsort(-counts, kind="stable")[:_RELATIONS_SHOWN]:
         head, relation, tail = facts[examples[row]]
-        example = f"{quote(graph.relations[relation])}({quote(graph.entities[head])}, {quote(graph.entities[tail])})"
+        ends = (quote(graph.entity_names.readable(graph.entities[end]))[:_NAME_SHOWN] for end in (head, tail))
+        example = f"{quote(graph.relation_names.readable(graph.relations[relation]))}({', '.join(ends)})"
         print(f"{counts[row]:>10,}  {printable(example)}")
     if len(counts) > _RELATIONS_SHOWN:
         print(f"... and {len(counts) - _RELATIONS_SHOWN:,} more relations")

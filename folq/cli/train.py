@@ -1,6 +1,5 @@
 """`folq-train`."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 
@@ -20,6 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add_graph_arguments(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
     parser.add_argument("--overwrite", action="store_true", help="replace the model that is in DIR")
+    parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in DIR, if it has one")
     parser.add_argument(
         "--model", default=DEFAULT_MODEL, metavar="NAME", help="fuzzy (the default), bidag, cyle or a plug-in"
     )
@@ -41,12 +41,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _train(options: Namespace) -> None:
     from folq.backends.storage import check_destination
 
-    check_destination(options.out, options.overwrite)
+    check_destination(options.out, options.overwrite or options.resume)  # Before a large graph is read.
     graph = load_graph(options)
-    settings = ("minutes", "steps", "preset", "batch_size", "precision", "seed", "device")
+    settings = ("minutes", "steps", "preset", "batch_size", "precision", "seed", "device", "out", "resume", "overwrite")
     model = folq.train(graph, options.model, validate=not options.no_eval, **{s: getattr(options, s) for s in settings})
-    model.save(options.out, options.overwrite)
-    print(f"Saved to {options.out}", file=sys.stderr)
     if any(entry["valid_mrr"] for entry in model.training["history"]):
         print(
             folq.evaluate(

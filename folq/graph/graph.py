@@ -1,15 +1,17 @@
 """A knowledge graph: names, and facts in splits."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from folq.errors import DataError, check_choice
-from folq.graph.edges import Edges
-from folq.graph.memory import checked_triples
+from folq.graph import saved
+from folq.graph.collector import EDGE, Collector
+from folq.graph.edges import Edges, renumber
+from folq.graph.memory import read_object
 from folq.graph.sets import Ids, distinct_rows
 from folq.graph.vocabulary import Vocabulary
 
@@ -25,13 +27,49 @@ class Graph:
     ) -> None:
         """Each split is [facts, 3] of ids. `published` is a folder with benchmark queries over these ids."""
         self.entity_names, self.relation_names, self.published = entities, relations, published
+        self.notes: tuple[str, ...] = ()
+        """What was read and what was not."""
+        self._file: Path | None = None
         self._store(splits)
 
     @classmethod
     def from_names(cls, splits: Mapping[str, Sequence[Sequence[str]]]) -> "Graph":
-        graph = cls(Vocabulary(), Vocabulary(), {"train": np.empty((0, 3), np.int64)})
-        graph._store({split: graph._number(triples) for split, triples in splits.items()})
+        into, numbered = Collector(), {}
+        for split, triples in splits.items():
+            into.add_triples(triples)
+            numbered[split] = into.take()
+        return cls.collected(into, numbered)
+
+    @classmethod
+    def collected(cls, read: Collector, splits: Mapping[str, Ids], published: Path | None = None) -> "Graph":
+        aliases = read.aliases()
+        graph = cls(Vocabulary(read.entities, aliases), Vocabulary(read.relations, aliases), splits, published)
+        repeats = sum(map(len, splits.values())) - len(graph)
+        graph.notes = (*read.notes, *([f"{repeats:,} duplicate facts were merged"] if repeats else []))
         return graph
+
+    @classmethod
+    def open(cls, path: Path) -> "Graph":
+        entities, relations, splits = saved.read_graph(path, SPLITS)
+        graph = cls(entities, relations, {"train": splits["train"][:0]})
+        graph.splits, graph._file = splits, path.resolve()  # They were saved distinct.
+        return graph
+
+    def pour(self, into: Collector) -> dict[str, Ids]:
+        """Start an empty collector from this graph, under the same ids."""
+        aliases = self.entity_names.aliases
+        for numbers, names in ((into.entities, self.entities), (into.relations, self.relations)):
+            for name in names:
+                numbers[name]
+        into.labels.update((name, list(labels)) for name, labels in aliases.labels.items())
+        into.prefixes.update((prefix, list(iris)) for prefix, iris in aliases.prefixes.items())
+        into.rdf_files, into.notes = int(aliases.has_literals), list(self.notes)
+        return self.splits
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The label shown for each entity or relation that has one."""
+        return {name: labels[0] for name, labels in self.entity_names.aliases.labels.items()}
 
     @property
     def entities(self) -> tuple[str, ...]:
@@ -54,12 +92,26 @@ class Graph:
             yield entities[head], relations[relation], entities[tail]
 
     def find(self, text: str, limit: int = 10) -> list[str]:
-        """Entity names that contain `text` in any case or, if there are none, that are spelt like it."""
+        """Entities whose name or label contains `text` in any case or, if there are none, is spelt like it."""
         return self.entity_names.containing(text)[:limit] or self.entity_names.near(text, limit)
 
-    def add(self, triples: Iterable[Sequence[Any]]) -> None:
-        """Add facts to `train`. If any of them is malformed, none is added."""
-        added, before = self._number(checked_triples(triples)), len(self.splits["train"])
+    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+        """Write one file that `folq.load` opens at once. Only this graph's own file is replaced unasked."""
+        target = Path(path).expanduser().resolve()
+        if target.exists() and target != self._file and not overwrite:
+            raise DataError(f"{path} already exists", hint="Choose another name, or pass overwrite=True.")
+        saved.write_graph(target, self.entity_names, self.relation_names, self.splits)
+        self._file = target
+
+    def add(self, triples: Any) -> None:
+        """Add triples or a DataFrame to `train`, by their full names. If any is malformed, none is added."""
+        read_object(triples, None, EDGE, read := Collector())
+        self.entity_names = self.entity_names.extended(read.entities)
+        self.relation_names = self.relation_names.extended(read.relations)
+        added = renumber(
+            read.take(), self.entity_names.lookup(read.entities), self.relation_names.lookup(read.relations)
+        )
+        before = len(self.splits["train"])
         self._store({**self.splits, "train": np.concatenate([self.splits["train"], added])})
         if len(self.splits["train"]) != before:
             self.published = None  # Their answers no longer describe this graph.
@@ -77,15 +129,6 @@ class Graph:
         if key not in self._edges:
             self._edges[key] = Edges(self.facts(*splits), len(self.entities), len(self.relations))
         return self._edges[key]
-
-    def _number(self, triples: Sequence[Sequence[str]]) -> Ids:
-        names = list(chain.from_iterable(triples))
-        relations = names[1::3]
-        del names[1::3]
-        self.entity_names = self.entity_names.extended(names)
-        self.relation_names = self.relation_names.extended(relations)
-        ends = self.entity_names.lookup(names)
-        return np.stack([ends[::2], self.relation_names.lookup(relations), ends[1::2]], axis=1)
 
     def _store(self, splits: Mapping[str, Ids]) -> None:
         """Keep each fact once, in its earliest split, so that nothing trained on is also held out."""

@@ -1,10 +1,11 @@
 """Names and their ids."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from folq.graph.aliases import Aliases, Index, local_name
 from folq.graph.sets import Ids
 
 _NEAR_ENOUGH = 60  # Out of 100.
@@ -13,8 +14,8 @@ _NEAR_ENOUGH = 60  # Out of 100.
 class Vocabulary:
     """Distinct names, numbered from 0. Never changes."""
 
-    def __init__(self, names: Iterable[str] = ()) -> None:
-        self.names = tuple(names)
+    def __init__(self, names: Iterable[str] = (), aliases: Aliases | None = None) -> None:
+        self.names, self.aliases = tuple(names), aliases or Aliases()
 
     def __len__(self) -> int:
         return len(self.names)
@@ -28,6 +29,10 @@ class Vocabulary:
         """Each name's position in sorted order."""
         return np.argsort(sorted(range(len(self)), key=self.names.__getitem__))
 
+    @cached_property
+    def _indexes(self) -> list[Index]:
+        return self.aliases.indexes(self.names)
+
     def spell(self, ids: Ids) -> list[str]:
         return list(map(self.names.__getitem__, ids.tolist()))
 
@@ -39,20 +44,50 @@ class Vocabulary:
     def extended(self, names: Iterable[str]) -> "Vocabulary":
         ids = self.ids
         new = [name for name in dict.fromkeys(names) if name not in ids]
-        return Vocabulary([*self.names, *new]) if new else self
+        return Vocabulary([*self.names, *new], self.aliases) if new else self
+
+    def matches(self, text: str) -> Sequence[str]:
+        """The names that `text` stands for, as the first of: full name, prefixed name, local name, label, literal."""
+        if text in self.ids:
+            return [text]
+        expanded = [name for name in self.aliases.expansions(text) if name in self.ids]
+        return expanded or next((index[text] for index in self._indexes if text in index), [])
+
+    def readable(self, name: str) -> str:
+        """The plainest text that stands for this name alone."""
+        label = self.aliases.label(name)
+        choices = (
+            label if label != name else None,
+            local_name(name),
+            self.aliases.literal_text(name),
+            self.aliases.prefixed(name),
+        )
+        return next((text for text in choices if text and list(self.matches(text)) == [name]), name)
 
     def containing(self, text: str) -> list[str]:
-        """The names that contain `text` in any case, shortest first."""
+        """The names that contain `text` in any case, or whose labels do. The shortest match comes first."""
         text = text.casefold()
-        return sorted((name for name in self.names if text in name.casefold()), key=lambda name: (len(name), name))
+        found = [
+            (len(spelling), name)
+            for spelling, name in zip(*self._spellings, strict=True)
+            if text in spelling.casefold()
+        ]
+        return list(dict.fromkeys(name for _, name in sorted(found)))
 
     def near(self, text: str, limit: int) -> list[str]:
         """The names most like `text`: other cases of it, misspellings, and names that contain it."""
         from rapidfuzz import fuzz, process
 
+        spellings, owners = self._spellings
         matches = process.extract(
-            text, self.names, scorer=fuzz.ratio, processor=str.casefold, score_cutoff=_NEAR_ENOUGH, limit=limit
+            text, spellings, scorer=fuzz.ratio, processor=str.casefold, score_cutoff=_NEAR_ENOUGH, limit=limit
         )
         longer = self.containing(text)[:limit] if len(text) > 2 else []
-        close = [name for name, score, _ in matches if score >= 80]
-        return list(dict.fromkeys([*close, *longer]))[:limit] or [name for name, _, _ in matches]
+        close = [owners[place] for _, score, place in matches if score >= 80]
+        return list(dict.fromkeys([*close, *longer] or [owners[place] for _, _, place in matches]))[:limit]
+
+    @cached_property
+    def _spellings(self) -> tuple[list[str], list[str]]:
+        """Every name, local name and label, and the name that each belongs to."""
+        others = [(text, name) for index in self._indexes[:2] for text, names in index.items() for name in names]
+        return [*self.names, *(text for text, _ in others)], [*self.names, *(name for _, name in others)]

@@ -1,9 +1,8 @@
 """How long a run may take, and how far through it is."""
 
-from collections.abc import Callable
 from time import monotonic
 
-from attrs import define
+from attrs import define, frozen
 
 
 @define
@@ -30,19 +29,24 @@ class Budget:
         available = self.seconds - self.reserved - self._first_step
         return (self.elapsed - self._first_step) / available if available > 0 else 1.0
 
-    def stage(self, ends_at: float, least: float = 0.0) -> Callable[[], float]:
-        """A clock for a stage that starts now and runs to the share `ends_at` of the time: 0 to 1, then more.
+    def state(self) -> list[float]:
+        return [self.elapsed, self.reserved, self._first_step]
 
-        It has the share `least` in any case, as compiling kernels can use up a very short budget. With a budget
-        in steps the clock stays at 0, so that the result repeats.
+    def restore(self, state: list[float]) -> None:
+        """The clock goes on from where it stood."""
+        elapsed, self.reserved, self._first_step = state
+        self.started = monotonic() - elapsed
+
+    def stage(self, ends_at: float, least: float = 0.0) -> "Stage":
+        """A stage that starts now and runs to the share `ends_at` of the time.
+
+        It has the share `least` in any case, as compiling kernels can use up a very short budget.
         """
-        if self.seconds is None:
-            return lambda: 0.0
         began = self.elapsed
-        length = max(ends_at * self.seconds - began, least * self.seconds, 1e-9)
-        return lambda: (self.elapsed - began) / length
+        length = self.seconds and max(ends_at * self.seconds - began, least * self.seconds, 1e-9)
+        return Stage(self, began, length)
 
-    def stage_of_rest(self, share: float, least: float = 0.0) -> Callable[[], float]:
+    def stage_of_rest(self, share: float, least: float = 0.0) -> "Stage":
         used = self.elapsed / self.seconds if self.seconds else 0
         return self.stage(used + share * (1 - used), least)
 
@@ -53,3 +57,14 @@ class Budget:
 
     def __str__(self) -> str:
         return f"{self.steps:,} steps" if self.seconds is None else f"{self.seconds / 60:.3g} minutes"
+
+
+@frozen
+class Stage:
+    budget: Budget
+    began: float
+    length: float | None
+
+    def __call__(self) -> float:
+        """The share of its time that is gone. With a budget in steps it stays 0, so that the result repeats."""
+        return (self.budget.elapsed - self.began) / self.length if self.length else 0.0

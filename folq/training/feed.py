@@ -1,6 +1,7 @@
 """An endless supply of training batches."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Feed:
         self._pools = {shape: Queries.of(shape, ids, *answers) for shape, (ids, answers) in published.items()}
         self._pools.setdefault("1p", one_hop(self.edges))
         self._fixed = set(self._pools)
+        self._drawn_from: dict[str, tuple[int, Any]] = {}
         self._order: dict[str, Ids] = {shape: np.empty(0, np.int64) for shape in shares}
         # A shape that the graph is too sparse for is left out.
         self.shares = {shape: share for shape, share in shares.items() if self._refill(shape, _POOL_SIZE // 8)}
@@ -37,6 +39,17 @@ class Feed:
         counts = np.diff((size * (bounds / bounds[-1]) + (self.rng.integers(roundings) + 0.5) / roundings).astype(int))
         return [self._take(shape, count) for shape, count in zip(chosen, counts, strict=True) if count]
 
+    def state(self) -> dict[str, Any]:
+        """A pool is large, so this keeps the random state that drew it."""
+        return {"drawn_from": self._drawn_from, "order": self._order, "random": self.rng.bit_generator.state}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._drawn_from, self._order = state["drawn_from"], state["order"]
+        for shape, (size, before) in self._drawn_from.items():
+            self.rng.bit_generator.state = before
+            self._pools[shape] = sample(shape, size, self.rng, self.edges)
+        self.rng.bit_generator.state = state["random"]
+
     def _take(self, shape: str, count: int) -> Queries:
         if len(self._order[shape]) < count:
             self._refill(shape, max(_POOL_SIZE, count))
@@ -45,9 +58,9 @@ class Feed:
 
     def _refill(self, shape: str, size: int) -> bool:
         if shape not in self._fixed:
-            fresh = sample(shape, size, self.rng, self.edges)
-            if len(fresh):
-                self._pools[shape] = fresh
+            before = self.rng.bit_generator.state
+            if len(fresh := sample(shape, size, self.rng, self.edges)):
+                self._pools[shape], self._drawn_from[shape] = fresh, (size, before)
             elif shape not in self._pools:
                 return False
         pool = len(self._pools[shape])

@@ -1,5 +1,7 @@
 """One optimiser update at a time."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -48,6 +50,19 @@ class Learner:
         self.model.zero_grad()
         table.grad = None if self._table_grad is None else self._table_grad.zero_()
         return loss.detach()
+
+    def is_sound(self) -> bool:
+        return all(parameter.detach().sum().isfinite() for parameter in self.model.parameters())
+
+    def state(self) -> dict[str, Any]:
+        moments = [optimiser.state_dict()["state"] for optimiser in self.optimisers]
+        return {"steps": self.steps, "stage": self._stage, "moments": moments, "feed": self.feed.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.steps, self._stage = state["steps"], state["stage"]
+        self.feed.restore(state["feed"])
+        for optimiser, moments in zip(self.optimisers, state["moments"], strict=True):
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
 
     def _schedule(self, progress: float) -> float:
         if self.recipe.warmup is not None:

@@ -1,5 +1,6 @@
 """What every training run shares, whatever it trains."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,9 +9,12 @@ import numpy as np
 import torch
 from attrs import frozen
 
+from folq.backends.model import Model
+from folq.errors import ModelError
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.training.budget import Budget
+from folq.training.checkpoints import Checkpoints, Snapshot, State
 from folq.training.progress import Reporter
 from folq.training.splits import choose_held_out, with_valid
 
@@ -23,6 +27,8 @@ class Run:
     device: torch.device
     bf16: bool
     validate: bool
+    checkpoints: Checkpoints
+    resumed: tuple[Model, State] | None
 
     @property
     def precision(self) -> str:
@@ -37,7 +43,18 @@ class Run:
         self.reporter.say(f"Training {name} for {self.budget} on {self.device} ({self.precision}, {size})")
         kept_back = f", and {len(held_out):,} held out for validation" if len(held_out) else ""
         self.reporter.say(f"{len(graph.facts('train')):,} facts about {len(graph.entities):,} entities{kept_back}")
+        if self.resumed:
+            self.reporter.say(f"Resuming from step {self.resumed[1]['learner']['steps']:,}")
         return graph, held_out
+
+    def diverged(self, step: int, has_model: bool) -> None:
+        problem = f"training diverged at step {step:,}"
+        if not has_model:
+            raise ModelError(problem, hint='Try another seed, or precision="fp32".')
+        warnings.warn(f"{problem}; keeping the best model so far", stacklevel=5)
+
+    def offer_checkpoint(self, snapshot: Snapshot, now: bool = False) -> None:
+        self.checkpoints.offer(snapshot, self.reporter.say, now)
 
     @contextmanager
     def seeded(self) -> Iterator[None]:

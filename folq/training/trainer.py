@@ -1,8 +1,7 @@
 """A whole run for an embedding backend: prepare, update until the budget is spent, validate on the way."""
 
 import math
-import warnings
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,14 +11,13 @@ from folq.backends.embedding import Embedding
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.compiler.shapes import POSITIVE_SHAPES
-from folq.errors import ModelError
 from folq.graph.graph import Graph
-from folq.training.budget import Budget
+from folq.training.checkpoints import State
 from folq.training.evaluation import held_out_queries, measure, supported_shapes
 from folq.training.feed import Feed
 from folq.training.learner import Learner
 from folq.training.metrics import mean_over
-from folq.training.progress import Reporter, clock
+from folq.training.progress import clock
 from folq.training.recipes import Recipe
 from folq.training.run import Run
 
@@ -44,13 +42,20 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     shapes, rng = supported_shapes(backend.operators), np.random.default_rng(run.seed)
     feed = Feed(graph, {shape: share for shape, share in recipe.shares.items() if shape in shapes}, rng)
     learner = Learner(backend, recipe, feed, rng, run.bf16)
-    validator = _Validator(model, backend, graph, shapes if run.validate else [], keep_best=not recipe.paper)
-    _run(learner, validator, budget, reporter)
+    validator = _Validator(model, backend, graph, shapes if run.validate else [])
+    if run.resumed:
+        earlier, state = run.resumed
+        backend.load_state_dict(cast(Embedding, earlier.backend).state_dict())
+        learner.restore(state["learner"])
+        validator.history, validator.best, validator.due = state["validator"]
+        budget.restore(state["budget"])
+    with run.checkpoints.catching_signals():
+        diverged = _run(learner, validator, run)
     model.training = {
         "recipe": asdict(evolve(recipe, shares=feed.shares, steps=learner.steps)),
         "queries": "published" if feed.is_published else "sampled",
         **run.record(),
-        "kept_step": validator.restore_best() or learner.steps,
+        "kept_step": validator.restore_best() if diverged or not recipe.paper else learner.steps,
         "history": validator.history,
     }
     backend.zero_grad()
@@ -59,57 +64,67 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     return model
 
 
-def _run(learner: Learner, validator: "_Validator", budget: Budget, reporter: Reporter) -> None:
-    losses: list[torch.Tensor] = []
-    progress, due, validated_at = budget.progress(0), 1 / _VALIDATIONS, 0
-    while progress < 1 or not learner.steps:
-        losses.append(learner.step(min(progress, 1)))
+def _run(learner: Learner, validator: "_Validator", run: Run) -> bool:
+    """Returns whether it diverged."""
+    budget, losses = run.budget, list[torch.Tensor]()
+
+    def snapshot() -> tuple[Model, State] | None:
+        if not learner.is_sound():
+            return None
+        kept = validator.history, validator.best, validator.due
+        return validator.model, {"learner": learner.state(), "validator": kept, "budget": budget.state()}
+
+    progress = min(budget.progress(learner.steps), 1 - 1e-9)  # A run takes at least one step, and ends on a validation.
+    while progress < 1:
+        losses.append(learner.step(progress))
         progress = budget.progress(learner.steps)
-        is_due = progress >= 1 or (progress >= due and learner.steps - validated_at >= _STEPS_BETWEEN_VALIDATIONS)
+        is_due = validator.is_due(progress, learner.steps)
         if not is_due and len(losses) < _STEPS_BETWEEN_LOOKS:
             continue
         loss, losses = torch.stack(losses).mean().item(), []
-        if not math.isfinite(loss):
-            problem = f"training diverged at step {learner.steps:,}"
-            if validator.best is None:
-                raise ModelError(problem, hint='Try another seed, or precision="fp32".')
-            warnings.warn(f"{problem}; keeping the best model so far", stacklevel=4)
-            return
+        if not math.isfinite(loss) or (is_due and not learner.is_sound()):
+            run.diverged(learner.steps, has_model=validator.best is not None)
+            return True
         status = f"step {learner.steps:,}  loss {loss:.3f}  {clock(budget.seconds_left(learner.steps))} left"
-        reporter.advance(progress, status)
+        run.reporter.advance(progress, status)
         if is_due:
             before = budget.elapsed
-            mrr = validator.check(learner.steps, before, loss)
+            mrr = validator.check(progress, learner.steps, before, loss)
             budget.reserved = budget.elapsed - before
-            reporter.say(status if mrr is None else f"{status}  valid MRR {100 * mrr:.1f}")
-            due, validated_at = (math.floor(progress * _VALIDATIONS) + 1) / _VALIDATIONS, learner.steps
+            run.reporter.say(status if mrr is None else f"{status}  valid MRR {100 * mrr:.1f}")
+        if progress < 1:
+            run.offer_checkpoint(snapshot)
+    return False
 
 
 class _Validator:
     """Measures a fixed sample of validation queries, and remembers the parameters that did best."""
 
-    def __init__(self, model: Model, backend: Embedding, graph: Graph, shapes: list[str], keep_best: bool) -> None:
-        self.model, self.backend, self.graph, self.keep_best = model, backend, graph, keep_best
+    def __init__(self, model: Model, backend: Embedding, graph: Graph, shapes: list[str]) -> None:
+        self.model, self.backend, self.graph, self.due = model, backend, graph, 1 / _VALIDATIONS
         most = min(300, max(50, _SCORES_PER_SHAPE // len(graph.entities)))
         self.queries = held_out_queries(graph, "valid", shapes, most)[0] if shapes and "valid" in graph.splits else []
         self.history: list[dict[str, Any]] = []
         self.best: tuple[float, int, dict[str, torch.Tensor]] | None = None
 
-    def check(self, step: int, seconds: float, loss: float) -> float | None:
-        """The mean MRR over the positive shapes, if there is anything to validate on."""
+    def is_due(self, progress: float, step: int) -> bool:
+        last = self.history[-1]["step"] if self.history else 0
+        return progress >= 1 or (progress >= self.due and step - last >= _STEPS_BETWEEN_VALIDATIONS)
+
+    def check(self, progress: float, step: int, seconds: float, loss: float) -> float | None:
+        """The mean MRR over the positive shapes, if there is anything to validate on. If not, the latest is best."""
         self.backend.eval()
         measured = measure(self.model, self.graph, self.graph.edges("train"), self.queries)
         self.backend.train()
         by_shape = {shape: metrics.mrr for shape, metrics in measured.items()}
         self.history.append({"step": step, "seconds": round(seconds, 1), "loss": loss, "valid_mrr": by_shape})
-        if (mean := mean_over(POSITIVE_SHAPES, measured)) is None:
-            return None
-        if self.keep_best and (self.best is None or mean.mrr >= self.best[0]):
-            self.best = mean.mrr, step, {name: value.clone() for name, value in self.backend.state_dict().items()}
-        return mean.mrr
+        self.due = (math.floor(progress * _VALIDATIONS) + 1) / _VALIDATIONS
+        mean = mean_over(POSITIVE_SHAPES, measured)
+        if (merit := mean.mrr if mean else 0.0) >= (self.best[0] if self.best else 0.0):
+            self.best = merit, step, {name: value.clone() for name, value in self.backend.state_dict().items()}
+        return mean.mrr if mean else None
 
-    def restore_best(self) -> int | None:
-        if self.best is None:
-            return None
+    def restore_best(self) -> int:
+        assert self.best is not None
         self.backend.load_state_dict(self.best[2])
         return self.best[1]

@@ -4,6 +4,8 @@ The loss is a softmax over targets, with the N3 penalty (Lacroix et al., 2018). 
 entities and some random ones, each corrected for its chance of being there.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -69,6 +71,18 @@ class VectorLearner:
         self.relations.addcmul_(relation_gradient, self._squares[1].rsqrt(), value=-rate)
         self.steps += 1
         return loss
+
+    def state(self) -> dict[str, Any]:
+        """All but the vectors."""
+        return {"steps": self.steps, "squares": self._squares, "random": self.rng.bit_generator.state}
+
+    def restore(self, state: dict[str, Any], entities: Tensor, relations: Tensor) -> None:
+        self.steps, self.rng.bit_generator.state = state["steps"], state["random"]
+        tables = zip(
+            (self.entities, self.relations, *self._squares), (entities, relations, *state["squares"]), strict=True
+        )
+        for table, values in tables:
+            table.copy_(values)
 
     def _with_n3(self, gradient: Tensor, vectors: Tensor) -> Tensor:
         """Add the gradient of the cubed moduli."""

@@ -1,9 +1,8 @@
 """A whole run for the fuzzy backend: rules, then vectors, then the calibrator on held-out facts."""
 
-import math
 from collections.abc import Callable
 from time import monotonic
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
@@ -13,8 +12,10 @@ from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.evidence import Evidence
 from folq.backends.fuzzy.vectors import product
 from folq.backends.model import Model
-from folq.errors import ModelError
 from folq.graph.graph import Graph
+from folq.graph.sets import Ids
+from folq.training.budget import Stage
+from folq.training.checkpoints import State
 from folq.training.evaluation import held_out_queries, metrics_of, ranks_of
 from folq.training.fuzzy.calibration import calibrate
 from folq.training.fuzzy.examples import Examples, draw_examples, row_count
@@ -29,6 +30,7 @@ _MOST_HELD_OUT = 20_000
 _LEAST_MISSING_SHARE = 0.1
 _LEAST_STEPS = 400
 _REPORTS = 10
+_MOST_FOR_CALIBRATION = 0.45
 _FITTING_SECONDS_PER_ROW = 5e-4
 _SCORES_PER_VALIDATION = 1 << 24
 
@@ -36,36 +38,56 @@ _SCORES_PER_VALIDATION = 1 << 24
 def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     """Train on the `train` split of a `learnable` graph, and calibrate on `valid`."""
     graph, held_out = run.begin(graph, name, f"vectors of {recipe.dim}", _MOST_HELD_OUT)
-    edges, budget, rng = graph.edges("train"), run.budget, np.random.default_rng(run.seed)
-    run.reporter.advance(0, "finding rules")
-    rules = mine_rules(edges, recipe.rule_examples, rng, budget.stage(0.15))
-    profiled, profiles = fit_profiles(edges)
-    run.reporter.say(f"Found {len(rules[0]):,} rules")
-
-    sizes = {"dim": recipe.dim, "hidden": recipe.hidden, "rules": len(rules[0]), "profiled": profiles.shape[1]}
-    with run.seeded():
-        backend = Fuzzy(edges.entity_count, edges.direction_count, **sizes)
-    backend.rule_relations, backend.rule_steps, backend.rule_weights = map(torch.from_numpy, rules)
-    backend.profiled, backend.profiles = profiled, profiles
-
-    learner = VectorLearner(edges, recipe, rng, run.device, run.bf16)
-    backend.entity_vectors, backend.relation_vectors = learner.entities.cpu(), learner.relations.cpu()
-    reserved = _calibration_seconds(backend, graph) / budget.seconds if budget.seconds else 0
-    history = _learn_vectors(learner, graph, run, budget.stage(1 - min(0.45, reserved), least=0.2))
-    backend.entity_vectors, backend.relation_vectors = learner.entities.cpu(), learner.relations.cpu()
+    budget, rng = run.budget, np.random.default_rng(run.seed)
+    model = run.resumed[0] if run.resumed else _with_rules(graph, name, recipe, held_out, rng, run)
+    backend, learner = (
+        cast(Fuzzy, model.backend).cpu(),
+        VectorLearner(graph.edges("train"), recipe, rng, run.device, run.bf16),
+    )
+    if run.resumed:
+        state = run.resumed[1]
+        learner.restore(state["learner"], backend.entity_vectors, backend.relation_vectors)
+        budget.restore(state["budget"])
+        stage = Stage(budget, *state["stage"])
+    else:
+        _take_vectors(backend, learner)
+        reserved = _calibration_seconds(backend, graph) / budget.seconds if budget.seconds else 0
+        stage = budget.stage(1 - min(_MOST_FOR_CALIBRATION, reserved), least=0.2)
+    with run.checkpoints.catching_signals():
+        _learn_vectors(model, learner, graph, run, stage)
     del learner
 
     stored, valid = len(graph.facts("train")), len(graph.facts("valid"))
     missing = max(2 * valid, _LEAST_MISSING_SHARE * stored)
     if valid:
         _calibrate(backend, graph, valid / missing, rng, run)
-    record = {
-        "recipe": asdict(recipe) | {"steps": history[-1]["step"]},
-        "missing_share": round(missing / (stored + missing), 4),
-    }
-    record |= {"calibrated_on": valid, "history": history} | run.record()
+    model.training |= {"missing_share": round(missing / (stored + missing), 4), "calibrated_on": valid} | run.record()
     run.reporter.say(f"Finished in {clock(budget.elapsed)}")
-    return Model(name, backend.eval(), sizes, graph.entity_names, graph.relation_names, held_out, record)
+    return model
+
+
+def _with_rules(
+    graph: Graph, name: str, recipe: FuzzyRecipe, held_out: Ids, rng: np.random.Generator, run: Run
+) -> Model:
+    """A model with all that is found by counting."""
+    edges = graph.edges("train")
+    run.reporter.advance(0, "finding rules")
+    rules = mine_rules(edges, recipe.rule_examples, rng, run.budget.stage(0.15))
+    profiled, profiles = fit_profiles(edges)
+    run.reporter.say(f"Found {len(rules[0]):,} rules")
+    sizes = {"dim": recipe.dim, "hidden": recipe.hidden, "rules": len(rules[0]), "profiled": profiles.shape[1]}
+    with run.seeded():
+        backend = Fuzzy(edges.entity_count, edges.direction_count, **sizes).eval()
+    backend.rule_relations, backend.rule_steps, backend.rule_weights = map(torch.from_numpy, rules)
+    backend.profiled, backend.profiles = profiled, profiles
+    record = {"recipe": asdict(recipe), "history": []}
+    return Model(name, backend, sizes, graph.entity_names, graph.relation_names, held_out, record)
+
+
+def _take_vectors(backend: Fuzzy, learner: VectorLearner) -> None:
+    backend.entity_vectors, backend.relation_vectors = (
+        t.to("cpu", copy=True) for t in (learner.entities, learner.relations)
+    )
 
 
 def _calibration_seconds(backend: Fuzzy, graph: Graph) -> float:
@@ -80,25 +102,43 @@ def _calibration_seconds(backend: Fuzzy, graph: Graph) -> float:
     return 2 + row_count(valid) * (2.5 * (monotonic() - started) / len(sources) + _FITTING_SECONDS_PER_ROW)
 
 
-def _learn_vectors(learner: VectorLearner, graph: Graph, run: Run, spent: Callable[[], float]) -> list[dict[str, Any]]:
-    budget, recipe, edges = run.budget, learner.recipe, learner.edges
-    most_steps = budget.steps or max(_LEAST_STEPS, recipe.most_epochs * len(edges.groups) // learner.batch_size)
+def _learn_vectors(model: Model, learner: VectorLearner, graph: Graph, run: Run, stage: Stage) -> None:
+    """The model takes the vectors at each report and checkpoint, so it holds sound ones if they later diverge."""
+    budget, backend, history = run.budget, cast(Fuzzy, model.backend), model.training["history"]
+    epoch = len(learner.edges.groups) / learner.batch_size
+    most_steps = budget.steps or max(_LEAST_STEPS, round(learner.recipe.most_epochs * epoch))
     validate = _validator(learner, graph) if run.validate else None
-    history: list[dict[str, Any]] = []
-    progress, losses = 0.0, []
+    # One running sum: a small tensor kept from each step would pin that step's freed memory in the heap.
+    total, counted = learner.entities.new_zeros(()), 0
+    progress = run.resumed[1]["progress"] if run.resumed else 0.0
+
+    def is_sound() -> bool:
+        return bool((total + learner.entities.sum() + learner.relations.sum()).isfinite())
+
+    def snapshot() -> tuple[Model, State] | None:
+        if not is_sound():
+            return None
+        _take_vectors(backend, learner)
+        clocks = {"budget": budget.state(), "stage": (stage.began, stage.length), "progress": progress}
+        return model, {"learner": learner.state(), **clocks}
+
     while progress < 1:
-        losses.append(learner.step(progress))
-        progress = max(learner.steps / most_steps, spent())
+        total, counted = total.add_(learner.step(progress)), counted + 1
+        progress = max(learner.steps / most_steps, stage())
         run.reporter.advance(min(progress, 1), f"step {learner.steps:,}")
-        if progress >= 1 or (progress * _REPORTS >= len(history) + 1 and len(losses) >= 100):
-            loss, losses = torch.stack(losses).mean().item(), []
-            if not math.isfinite(loss):
-                raise ModelError(f"training diverged at step {learner.steps:,}", hint='Try precision="fp32".')
-            mrr = {"1p": validate()} if validate else {}
+        if progress >= 1 or (progress * _REPORTS >= len(history) + 1 and counted >= 100):
+            if not is_sound():
+                return run.diverged(learner.steps, has_model=bool(history))
+            _take_vectors(backend, learner)
+            loss, mrr = total.item() / counted, {"1p": validate()} if validate else {}
+            total, counted, model.training["recipe"]["steps"] = total.zero_(), 0, learner.steps
             history.append({"step": learner.steps, "seconds": round(budget.elapsed, 1), "loss": loss, "valid_mrr": mrr})
-            status = f"step {learner.steps:,}  loss {loss:.3f}  {clock(budget.seconds_left(learner.steps))} left"
+            status = (
+                f"step {learner.steps:,}  loss {loss:.3f}  at most {clock(budget.seconds_left(learner.steps))} left"
+            )
             run.reporter.say(status + (f"  valid 1p MRR of the vectors alone {100 * mrr['1p']:.1f}" if mrr else ""))
-    return history
+        run.offer_checkpoint(snapshot, now=progress >= 1)
+    return None
 
 
 def _validator(learner: VectorLearner, graph: Graph) -> Callable[[], float] | None:

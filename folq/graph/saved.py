@@ -1,0 +1,65 @@
+"""A graph in one safetensors file, which opens without parsing facts and cannot run code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from attrs import asdict
+
+from folq.durable import replacing
+from folq.errors import DataError
+from folq.graph.aliases import Aliases
+from folq.graph.sets import Ids
+from folq.graph.vocabulary import Vocabulary
+
+FORMAT, VERSION = "folq-graph", 1
+_TEXT = "text"
+
+Contents = tuple[Vocabulary, Vocabulary, dict[str, Ids]]
+
+
+def is_saved(path: Path) -> bool:
+    """By its contents, whatever it is called."""
+    if not path.is_file():  # Looking into a pipe would use it up.
+        return False
+    try:
+        with path.open("rb") as file:
+            start = file.read(256)
+    except OSError:
+        return False
+    return start[8:].startswith(b'{"__metadata__"') and FORMAT.encode() in start
+
+
+def write_graph(path: Path, entities: Vocabulary, relations: Vocabulary, splits: dict[str, Ids]) -> None:
+    from safetensors.numpy import save
+
+    text = {"entities": entities.names, "relations": relations.names, **asdict(entities.aliases, recurse=False)}
+    arrays: dict[str, Any] = {split: np.ascontiguousarray(facts, np.int32) for split, facts in splits.items()}
+    arrays[_TEXT] = np.frombuffer(json.dumps(text).encode(), np.uint8)
+    try:
+        with replacing(path) as draft:
+            draft.write_bytes(save(arrays, {"format": FORMAT, "version": str(VERSION)}))
+    except OSError as error:
+        raise DataError(f"cannot write {path}: {error.strerror}") from None
+
+
+def read_graph(path: Path, known_splits: tuple[str, ...]) -> Contents:
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "numpy") as file:
+            if (version := int(file.metadata()["version"])) > VERSION:
+                problem = f"{path} has format version {version}, and this folq reads up to {VERSION}"
+                raise DataError(problem, hint="Upgrade folq.")
+            text = json.loads(file.get_tensor(_TEXT).tobytes())
+            present = [split for split in known_splits if split in file.keys() or split == "train"]  # noqa: SIM118
+            splits = {split: file.get_tensor(split).astype(np.int64).reshape(-1, 3) for split in present}
+        aliases = Aliases(dict(text["labels"]), dict(text["prefixes"]), bool(text["has_literals"]))
+        entities, relations = Vocabulary(text["entities"], aliases), Vocabulary(text["relations"], aliases)
+        for facts in splits.values():
+            if facts.min(initial=0) < 0 or (facts >= [len(entities), len(relations), len(entities)]).any():
+                raise ValueError("its facts have ids that name nothing")
+    except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
+        raise DataError(f"cannot read {path}: {error}", hint="It is damaged. Copy or save it again.") from None
+    return entities, relations, splits

@@ -1,0 +1,138 @@
+"""Interrupted runs."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+from test_training import RING, same_weights, train
+
+import folq
+from folq.backends import bundle
+from folq.training import checkpoints, feed
+from folq.training.fuzzy.learner import VectorLearner
+from folq.training.learner import Learner
+
+
+def interrupt_at(monkeypatch, steps, act=lambda: signal.raise_signal(signal.SIGINT)):
+    for learner in (Learner, VectorLearner):
+
+        def step(self, progress, original=learner.step):
+            if self.steps in steps:
+                act()
+            return original(self, progress)
+
+        monkeypatch.setattr(learner, "step", step)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("name", "options"), [("fuzzy", {}), ("bidag", {}), ("cyle", {}), ("cyle", {"preset": "paper", "batch_size": 4})]
+)
+def test_a_resumed_run_gives_the_same_model(tmp_path, monkeypatch, name, options):
+    monkeypatch.setattr(feed, "_POOL_SIZE", 64)  # So that pools are drawn again on both sides of the stop.
+    options = options | {"steps": 24 if options else 130}
+    whole = train(RING, name, **options)
+    interrupt_at(monkeypatch, [3, options["steps"] - 11])
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train(RING, name, out=tmp_path, resume=True, **options)
+    with pytest.warns(UserWarning, match="unfinished"):
+        assert len(folq.query("next(n0, ?X)").answer(RING, tmp_path)) == 11
+    assert same_weights(train(RING[::-1], name, out=tmp_path, resume=True, **options), whole)
+    finished = contents(tmp_path)
+    assert same_weights(train(RING, name, out=tmp_path, resume=True, **options), whole)
+    assert contents(tmp_path) == finished
+    assert "checkpoint.safetensors" not in finished
+
+
+@pytest.fixture
+def stopped(tmp_path, monkeypatch):
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        interrupt_at(patched, [3])
+        train(RING, steps=40, out=tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "message"),
+    [
+        (RING[1:], {"resume": True}, "different graph"),
+        (RING, {"resume": True, "seed": 1}, "its seed is 0, not 1"),
+        (RING, {"resume": True, "name": "bidag"}, "its model is 'cyle'"),
+        (RING, {}, "unfinished run"),
+    ],
+)
+def test_a_checkpoint_serves_only_its_own_run(stopped, graph, options, message):
+    before = contents(stopped)
+    with pytest.raises(folq.ModelError, match=message):
+        train(graph, steps=40, out=stopped, **options)
+    assert contents(stopped) == before
+
+
+def test_resume_replaces_nothing_else(tmp_path, cyle):
+    cyle.save(tmp_path / "model")
+    for folder, message in ((tmp_path / "model", "another run"), (tmp_path, "other files")):
+        with pytest.raises(folq.ModelError, match=message):
+            train(RING, steps=2, out=folder, resume=True)
+
+
+def test_a_damaged_checkpoint_is_an_error_not_a_fresh_start(stopped):
+    (path,) = stopped.iterdir()
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(folq.ModelError, match="damaged"):
+        train(RING, steps=40, out=stopped, resume=True)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(stopped, monkeypatch):
+    def fill_up(_, path):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    before = contents(stopped)
+    monkeypatch.setattr(bundle, "save_file", fill_up)
+    monkeypatch.setattr(checkpoints, "_FIRST_AFTER", 0)
+    with pytest.raises(folq.ModelError, match=r"(?s)No space.*--resume"):
+        train(RING, steps=40, out=stopped, resume=True)
+    assert contents(stopped) == before
+
+
+def test_a_resumed_run_gets_only_the_minutes_that_were_left(stopped, monkeypatch):
+    interrupt_at(monkeypatch, [3])
+    with pytest.raises(KeyboardInterrupt):
+        train(RING, minutes=10, out=stopped, overwrite=True)
+    saved = bundle.read_bundle(path := stopped / "checkpoint.safetensors")
+    saved["state"]["budget"][0] = 600
+    bundle.write_bundle(path, saved)
+    assert train(RING, minutes=10, out=stopped, resume=True).training["recipe"]["steps"] == 11
+
+
+KILLED = """
+import os, sys, folq
+from folq.backends import bundle
+from folq.training import checkpoints
+from test_training import RING, train
+checkpoints._FIRST_AFTER = checkpoints._GAP_PER_SECOND_WRITING = 0
+write, calls = bundle.save_file, []
+def dying(tensors, path):
+    write(tensors, path)
+    calls.append(path)
+    if len(calls) == 2:
+        os.kill(os.getpid(), int(sys.argv[2]))
+bundle.save_file = dying
+train(RING, steps=40, out=sys.argv[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize(("name", "step"), [("SIGKILL", 10), ("SIGTERM", 20)])
+def test_a_run_killed_while_writing_goes_on(tmp_path, name, step, capsys):
+    number = getattr(signal, name)
+    script = f"import sys; sys.path[:0] = {sys.path!r}\n{KILLED}"
+    assert subprocess.run([sys.executable, "-c", script, tmp_path, str(int(number))]).returncode == -number
+    assert same_weights(train(RING, steps=40, out=tmp_path, resume=True, progress=True), train(RING, steps=40))
+    assert f"Resuming from step {step}" in capsys.readouterr().err
+    assert len(contents(tmp_path)) == 3
