@@ -131,6 +131,13 @@ def test_an_edge_list_is_one_relation(tmp_path, text):
     assert list(load_text(tmp_path, text).triples()) == [("1", "edge", "2"), ("2", "edge", "3")]
 
 
+def test_tables_in_order_are_not_taken_for_misordered_ones(tmp_path):
+    sheet = [(f"item{i % 2}", f"property{i}", f"value{i}") for i in range(40)]
+    ids_by_head = [(i // 50, i * 7 % 90, i * 31 % 5000) for i in range(1000)]
+    for rows in (sheet, ids_by_head):
+        assert len(load_text(tmp_path, written(rows))) == len(rows)
+
+
 def test_edge_lists_of_different_names_are_different_relations(tmp_path):
     for name in ("follows.csv", "likes.csv", "part1.csv", "part2.csv"):
         (tmp_path / name).write_text("Ann Lee,Bo Kim\n")

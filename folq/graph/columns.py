@@ -11,13 +11,10 @@ Choice = Sequence[str | int] | Mapping[str, str | int] | str
 Sample = Sequence[Sequence[str]]
 
 # Neptune, Neo4j's importer and its export, and KGTK. Their names settle the matter.
-_OF_TOOLS = (
-    ("~from", "~label", "~to"),
-    (":startid", ":type", ":endid"),
-    ("start", "type", "end"),
-    ("node1", "label", "node2"),
-)
-_LETTERS = ("h", "r", "t"), ("s", "p", "o")
+_OF_TOOLS = [
+    names.split() for names in ("~from ~label ~to", ":startid :type :endid", "start type end", "node1 label node2")
+]
+_LETTERS = ["h", "r", "t"], ["s", "p", "o"]
 _ENDS = (
     ("head", "tail"),
     ("subject", "object"),
@@ -28,25 +25,17 @@ _ENDS = (
     ("from", "to"),
 )
 _END_SUFFIXES = ("", "id", "entity", "node", "nodeid", "name")
-# KGX has the first two, and means the first.
+# KGX has both a predicate and a relation, and means the first.
 _RELATIONS = (
-    "predicate",
-    "relation",
-    "relationship",
-    "rel",
-    "relationtype",
-    "relationshiptype",
-    "edgetype",
-    "edgelabel",
-    "relationid",
-    "relationname",
-    "predicateid",
-    "type",
-    "label",
+    *(
+        stem + suffix
+        for stem in ("predicate", "relation", "relationship", "rel")
+        for suffix in ("", "type", "id", "name")
+    ),
+    *("edgetype", "edgelabel", "type", "label"),
 )
-_ATTRIBUTES = frozenset(
-    ("", "id", "~id", "index", "weight", "score", "confidence", "count", "distance", "time", "timestamp", "date")
-)
+_LIKELY_RELATIONS = ("kind", "edge", "link", "verb", "pred", "property", "interaction")
+_ATTRIBUTES = ("", "id", "~id", "index", "weight", "score", "confidence", "count", "distance", "time", "date")
 _NEO4J = re.compile(r".*(:(?:START_ID|END_ID|TYPE|ID|LABEL))(?:\((.*)\))?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
 _ENOUGH_ROWS = 20
@@ -123,7 +112,7 @@ def choose_columns(
         return _in_order([place for place in places if place is not None])
     folded = list(map(fold, names or [""] * len(shown)))
     used = [place for place, name in enumerate(folded) if name or any(row[place] for row in sample)]
-    found = _by_name(folded, used, sample) if any(folded) else None
+    found = _by_name(folded, used) if any(folded) else None
     if found is None and len(used) in (2, 3) and not any(_ends_named(folded)) and not _misordered(sample, used):
         found = _in_order(used)
     if found is None:
@@ -149,7 +138,7 @@ def _ends_named(folded: Sequence[str]) -> list[list[int]]:
     return [[place for place, name in enumerate(folded) if name in names] for names in usual]
 
 
-def _by_name(folded: list[str], used: list[int], sample: Sample) -> Columns | None:
+def _by_name(folded: list[str], used: list[int]) -> Columns | None:
     for names in (*_OF_TOOLS, *_LETTERS):
         if all(folded.count(name) == 1 for name in names) and (names != _OF_TOOLS[2] or not any(_ends_named(folded))):
             return Columns(*map(folded.index, names))
@@ -172,15 +161,10 @@ def _by_name(folded: list[str], used: list[int], sample: Sample) -> Columns | No
     if len(heads) != 1 or len(tails) != 1:
         return None
     if relation is None and rest:
-        if len(rest) > 1 or not _could_be_relations([row[rest[0]] for row in sample]):
+        if len(rest) > 1 or not (heads[0] < rest[0] < tails[0] or folded[rest[0]] in _LIKELY_RELATIONS):
             return None
         relation = rest[0]
     return Columns(heads[0], relation, tails[0])
-
-
-def _could_be_relations(cells: Sequence[str]) -> bool:
-    """Not if they are amounts, or free text."""
-    return not all(map(_NUMBER.fullmatch, cells)) and (len(cells) < _ENOUGH_ROWS or len(set(cells)) < 0.9 * len(cells))
 
 
 def _misordered(sample: Sample, used: Sequence[int]) -> bool:
@@ -191,5 +175,5 @@ def _misordered(sample: Sample, used: Sequence[int]) -> bool:
     if all("." in cell and _NUMBER.fullmatch(cell) for cell in last) and not middle.isdisjoint(first):
         return True
     few, other = sorted((first, last), key=len)
-    shares_entities = len(middle & other) > len(few & other) or len(middle) > len(sample) / 2
-    return len(sample) >= _ENOUGH_ROWS and len(middle) > 3 * len(few) > 3 and shares_entities
+    are_entities = 2 * len(middle & other) > len(middle) or (few is last and 2 * len(middle) > len(sample))
+    return len(sample) >= _ENOUGH_ROWS and min(len(middle), len(other)) > 3 * len(few) and are_entities

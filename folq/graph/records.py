@@ -11,7 +11,7 @@ import numpy as np
 
 from folq.errors import DataError
 from folq.graph.columns import listed
-from folq.graph.files import decode, format_of, read_bytes
+from folq.graph.files import decode, read_bytes
 from folq.graph.tables import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
 
 _FRAME_ROWS_AT_ONCE = 16 * ROWS_AT_ONCE
@@ -72,7 +72,7 @@ def json_table(path: Path) -> Table:
     """JSON Lines, or one JSON list. A record is an object, or a list of cells."""
     data, unit = read_bytes(path), "line"
     text, whole = decode(data, path), None
-    if format_of(path) == "json" and "".join(text[:1000].split()).startswith(("[{", "[[")):
+    if "".join(text[:1000].split()).startswith(("[{", "[[")):
         whole, unit = _parse_json(text, 1, path), "record"
     del text
 
