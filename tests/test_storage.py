@@ -110,3 +110,33 @@ def test_format_version_1_opens(tmp_path, name):
     case, graph = parity["cases"][0], folq.load([(i, "p", i) for i in range(9)])
     assert case["query"] == [8, [0]]
     np.testing.assert_allclose(folq.query("p(8, ?X)").scores(graph, tmp_path), case["scores"], atol=1e-4)
+
+
+def test_a_fuzzy_model_of_format_version_1_scores_as_it_did(tmp_path):
+    """The calibrator's inputs are part of the format. If these figures change, saved models have broken."""
+    rng = np.random.default_rng(0)
+    shapes = {"entity_vectors": (6, 4), "relation_vectors": (4, 4), "rule_weights": (2, 4), "profiles": (2, 5, 5)}
+    shapes |= {"calibrator.relations": (4, 16), "calibrator.pair.weight": (4, 27)}
+    layers = {"source": (4, 32), "candidate.0": (2, 4), "candidate.2": (1, 2), "other_source.0": (16, 16)}
+    layers |= {"other_source.2": (2, 16), "other_target.0": (16, 7), "other_target.2": (1, 16)}
+    for name, shape in layers.items():
+        shapes |= {f"calibrator.{name}.weight": shape, f"calibrator.{name}.bias": shape[:1]}
+    tensors = {name: torch.tensor(rng.uniform(-0.4, 0.4, shape), dtype=torch.float32) for name, shape in shapes.items()}
+    for name, width in {"source": 16, "pair": 27, "target": 7}.items():
+        tensors[f"calibrator.{name}_scale.centre"] = torch.zeros(width)
+        tensors[f"calibrator.{name}_scale.spread"] = torch.full((width,), 2.0)
+    tensors |= {"rule_relations": torch.tensor([0, 0]), "rule_steps": torch.tensor([[0, 1, 0], [2, -1, -1]])}
+    tensors |= {"rule_weights": tensors["rule_weights"].abs(), "profiled": torch.arange(4)}
+    save_file({**tensors, "held_out": torch.empty(0, 3, dtype=torch.int64)}, tmp_path / "model.safetensors")
+    sizes = {"dim": 4, "hidden": 4, "rules": 2, "profiled": 5}
+    settings = {"format": "folq-model", "version": 1, "backend": "fuzzy", "sizes": sizes, "training": {}}
+    (tmp_path / "settings.json").write_text(json.dumps(settings))
+    (tmp_path / "names.json").write_text(json.dumps({"entities": list("abcdef"), "relations": list("pq")}))
+
+    graph = [tuple(fact) for fact in ("apb", "cpb", "cpd", "aqe", "fqf")]
+    np.testing.assert_allclose(
+        folq.query("p(a, ?X)").scores(graph, tmp_path),
+        [0, 1, 0.036965, 0.033829, 0.036597, 0.030719],
+        rtol=1e-3,
+        atol=1e-9,
+    )

@@ -146,9 +146,10 @@ def _notes(
     program: Program, ids: Sequence[int], graph: Graph, model: Model, scorer: Scores | Search | None
 ) -> tuple[str, ...]:
     notes = []
-    if program.plans and (unseen := int(np.count_nonzero(model.entity_ids(graph) < 0))):
+    if program.plans and len(unseen := (model.entity_ids(graph) < 0).nonzero()[0]):
         remedy = "judges them by their stored facts" if model.searches else "cannot predict them"
-        notes.append(f"the model has never seen {unseen:,} of the graph's entities, and {remedy}")
+        example = f"such as {graph.entities[unseen[0]]!r:.60}"
+        notes.append(f"the model has never seen {len(unseen):,} of the graph's entities, {example}, and {remedy}")
     for slot, number in zip(program.slots, ids, strict=True):
         if slot.is_relation and model.relation_ids(graph)[number // 2] < 0:
             name = graph.relations[number // 2]

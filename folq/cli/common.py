@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from io import TextIOWrapper
@@ -33,7 +34,9 @@ def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a name that the terminal's encoding lacks.
     try:
-        options.command(options)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+            options.command(options)
         sys.stdout.flush()
     except folq.FolqError as error:
         print(*map(printable, f"{type(error).__name__}: {error}".split("\n")), sep="\n", file=sys.stderr)

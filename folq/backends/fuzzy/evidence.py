@@ -1,4 +1,7 @@
-"""What the vectors, the rules and the stored facts say about each absent link."""
+"""What the vectors, the rules and the stored facts say about each absent link.
+
+A saved calibrator expects exactly these features, so they are part of the model format.
+"""
 
 import math
 from itertools import pairwise
@@ -15,7 +18,7 @@ from folq.backends.fuzzy.vectors import product, products_with, sums_over, with_
 from folq.backends.fuzzy.walks import CHANNELS, MEASURES, RULE_CHANNELS, STORED, Index, describe_candidates
 from folq.backends.kernels.launch import kernel_threads
 from folq.graph.edges import Edges
-from folq.graph.sets import Ids
+from folq.graph.sets import Ids, Sets
 
 if TYPE_CHECKING:
     from folq.backends.fuzzy.backend import Fuzzy
@@ -40,7 +43,7 @@ class Rows:
     owners: Ids
     candidates: Ids
     pairs: Tensor
-    """[candidates, PAIR_FEATURES]. The first is the log share."""
+    """[candidates, PAIR_FEATURES]. The first is the log share, and the third the log chance of a rule's walk."""
 
 
 class Evidence:
@@ -51,15 +54,15 @@ class Evidence:
         self._relations = backend.relation_vectors.cpu()
         self._table = with_new_entities(backend.entity_vectors.cpu(), self._relations, edges)
         self._score_all = products_with(self._table)
-        self._norms = self._table.norm(dim=1).clamp(min=1e-6)
-        self._inverse_norms = 1 / self._norms
+        norms = self._table.norm(dim=1).clamp(min=1e-6)
+        self._inverse_norms = 1 / norms
         first_rule = backend.rule_relations.cpu().numpy().searchsorted(np.arange(edges.direction_count + 1))
         self._rules = first_rule, backend.rule_steps.cpu().numpy(), backend.rule_weights.cpu().numpy()
         self._profiled, self._profiles = backend.profiled.cpu().numpy(), backend.profiles.cpu().numpy()
         self._signature = signature(edges.groups.counts)
         degrees = np.bincount(edges.group_sources, edges.groups.counts, edges.entity_count)
         self._whatever_relation = np.stack(
-            [np.log1p(degrees), np.log1p(edges.groups_of_entity.counts), self._norms.numpy()], 1, dtype=np.float32
+            [np.log1p(degrees), np.log1p(edges.groups_of_entity.counts), norms.numpy()], 1, dtype=np.float32
         )
         sizes = np.bincount(edges.group_relations, edges.groups.counts, edges.direction_count)
         backward = edges.fan_out[np.arange(edges.direction_count) ^ 1]
@@ -88,73 +91,64 @@ class Evidence:
         return (degree.sign() + likely.clamp(0, 1) + 0.1 * (degree + expected.clamp(min=0)) + 0.01).numpy()
 
     def describe(self, sources: Ids, relations: Ids) -> Rows:
-        count, stored = self.edges.entity_count, self.edges.follow(sources, relations)
+        stored = self.edges.follow(sources, relations)
+        log_shares, summary = self._softmax(sources, relations, stored)
+        owners, candidates, found = self._candidates(sources, relations, stored, log_shares)
+        role = self.roles(relations, sources)
+        missing = 0.1 * (torch.from_numpy(stored.counts) + role[:, 1].clamp(0, 1) + 0.01)
+        chances = found[:, 1:RULE_CHANNELS:MEASURES].sum(1)
+        row_chances = torch.zeros(len(sources)).index_add_(0, torch.from_numpy(owners), chances) + 1e-3
+        columns = [missing.log()[:, None], role, summary, row_chances.log()[:, None], self._relation_sizes[relations]]
+        pairs = self._pair_features(
+            found, log_shares[owners, candidates], relations[owners], sources[owners], candidates
+        )
+        return Rows(torch.cat(columns, 1), log_shares, owners, candidates, pairs)
+
+    def _softmax(self, sources: Ids, relations: Ids, stored: Sets) -> tuple[Tensor, Tensor]:
+        """The vectors' log share for each absent target, and four figures that sum up each row."""
         holders, held = map(torch.tensor, stored.pairs())
-        own = self._table[sources]
-        forward = product(own, self._relations[relations])
-        scores = self._score_all(forward)
+        scores = self._score_all(product(self._table[sources], self._relations[relations]))
         stored_scores = scores[holders, held]
         scores[holders, held] = STORED
         # Vectors find every entity like itself. Nobody is their own sibling unless the graph has such facts.
         irreflexive = (~self._reflexive[relations]).nonzero()[0]
         scores[irreflexive, sources[irreflexive]] = STORED
-        log_shares, top = scores.log_softmax(1), scores.amax(1)
+        log_shares = scores.log_softmax(1)
         top_share = log_shares.amax(1)
-        absent_total = (top - top_share).clamp(min=-50)
-        stored_mass = torch.zeros(len(sources)).index_add_(
-            0, holders, (stored_scores - absent_total[holders]).clamp(max=50).exp()
-        )
-        degrees = torch.from_numpy(stored.counts).float()
-        stored_mean = torch.zeros(len(sources)).index_add_(0, holders, stored_scores) / degrees.clamp(min=1)
-        centre = sums_over(self._table, stored, self._inverse_norms)
-        unit = torch.nn.functional.normalize
-        backward = product(self._relations[relations ^ 1], own, conjugate_left=True)
-        probes = torch.stack([backward, unit(centre), unit(own)], 1)
+        absent_total, zeros = (scores.amax(1) - top_share).clamp(min=-50), torch.zeros(len(sources))
+        stored_mass = zeros.index_add(0, holders, (stored_scores - absent_total[holders]).clamp(max=50).exp())
+        stored_mean = zeros.index_add(0, holders, stored_scores) / torch.from_numpy(stored.counts).clamp(min=1)
+        return log_shares, torch.stack([absent_total, top_share.clamp(min=-20), stored_mass.log1p(), stored_mean], 1)
 
+    def _candidates(self, sources: Ids, relations: Ids, stored: Sets, log_shares: Tensor) -> tuple[Ids, Ids, Tensor]:
+        """The row and the target of each, and what the kernel found out about it."""
+        count, own, unit = self.edges.entity_count, self._table[sources], torch.nn.functional.normalize
+        backward = product(self._relations[relations ^ 1], own, conjugate_left=True)
+        probes = torch.stack([backward, unit(sums_over(self._table, stored, self._inverse_norms)), unit(own)], 1)
         offsets = np.append(0, np.minimum(count, _CANDIDATES + _CANDIDATES_PER_STORED_TARGET * stored.counts).cumsum())
-        targets = np.full(offsets[-1], -1)
-        found = np.empty((offsets[-1], CHANNELS + probes.shape[1]), np.float32)
+        targets, found = np.full(offsets[-1], -1), np.empty((offsets[-1], CHANNELS + probes.shape[1]), np.float32)
         floor = -math.log(count) - 20 * _CANDIDATES / count  # An even share or, in a small graph, far less.
         inputs = self._table.numpy(), sources, relations, log_shares.numpy(), probes.numpy(), max(floor, STORED / 4)
         with kernel_threads() as threads:
             describe_candidates(self._index, self._rules, *inputs, offsets, targets, found, min(threads, len(sources)))
         places = (targets >= 0).nonzero()[0]
-        owners, candidates = offsets.searchsorted(places, side="right") - 1, targets[places]
-
-        role = self.roles(relations, sources)
-        missing = (0.1 * (degrees + role[:, 1].clamp(0, 1) + 0.01)).log()
-        summary = [absent_total, top_share.clamp(min=-20), stored_mass.log1p(), stored_mean]
-        row_chance = np.bincount(owners, found[places, 1:RULE_CHANNELS:MEASURES].sum(1), len(sources))
-        summary.append(torch.from_numpy(np.log(row_chance + 1e-3)).float())
-        about_sources = torch.cat([missing[:, None], role, torch.stack(summary, 1), self._relation_sizes[relations]], 1)
-        pairs = self._pair_features(
-            torch.from_numpy(found[places]),
-            log_shares[owners, candidates],
-            relations[owners],
-            sources[owners],
-            candidates,
-        )
-        return Rows(about_sources, log_shares, owners, candidates, pairs)
+        return offsets.searchsorted(places, side="right") - 1, targets[places], torch.from_numpy(found[places])
 
     def _pair_features(self, found: Tensor, log_shares: Tensor, relations: Ids, sources: Ids, targets: Ids) -> Tensor:
-        paths, (surest, direct, backward, like_stored, like_source) = (
-            found[:, :RULE_CHANNELS],
-            found[:, RULE_CHANNELS:].T,
-        )
-        role, norms = self.roles(relations ^ 1, targets), self._norms[targets]
-        totals = (paths.unflatten(1, (-1, MEASURES)).sum(1) + 1e-5).log()
+        paths, inverse_norms = found[:, :RULE_CHANNELS], self._inverse_norms[targets]
+        surest, direct, backward, like_stored, like_source = found[:, RULE_CHANNELS:].T
         columns = [
             log_shares,
-            *totals.T,
+            *(paths.unflatten(1, (-1, MEASURES)).sum(1) + 1e-5).log().T,
             (surest + 1e-3).log(),
             backward,
-            like_stored / norms,
-            like_source / norms,
+            like_stored * inverse_norms,
+            like_source * inverse_norms,
             direct.log1p(),
             direct.clamp(max=1),
             torch.from_numpy(sources == targets).float(),
         ]
-        return torch.cat([torch.stack(columns, 1), (paths + 1e-4).log(), role], 1)
+        return torch.cat([torch.stack(columns, 1), (paths + 1e-4).log(), self.roles(relations ^ 1, targets)], 1)
 
     def _role(self, relation: int) -> NDArray[Any]:
         """For each entity: its degree, and two guesses at that from its other relations."""
