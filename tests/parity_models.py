@@ -5,8 +5,9 @@ from pathlib import Path
 
 import torch
 
-from folq.backends.bidag import BiDAG
-from folq.backends.cyle import CylE
+from folq.backends.registry import backend_class
+
+EMBEDDINGS = ["bidag", "cyle", "gqe", "query2box", "betae", "cone"]
 
 
 def read_parity(name):
@@ -15,7 +16,7 @@ def read_parity(name):
 
 def parity_model(name):
     data = read_parity(name)
-    model = {"bidag": BiDAG, "cyle": CylE}[name](*data["config"].values())
+    model = backend_class(name)(*data["config"].values())
     model.load_state_dict(our_names(name, {key: torch.tensor(value) for key, value in data["parameters"].items()}))
     return model.eval()
 
@@ -40,11 +41,14 @@ def our_names(name, p):
             for ours, theirs in {"query": "Q", "key": "K", "value": "V", "output": "O"}.items():
                 affine(f"layers.{i}.{ours}", f"layer{i + 1}.{theirs}")
     else:
-        state["entities.weight"] = torch.cat([p["Ea"], p["Et"]], dim=1)
-        state["relations.weight"] = torch.cat([p["Ra"], p["Rb"], p["Rt"]], dim=1)
-        state["scale"] = p["mu"]
-        for i in range(3):
-            affine(f"projection.{2 * i}", f"P.{i + 1}")
-        for i in range(2):
-            affine(f"attention.{2 * i}", f"I.{i + 1}")
+        for ours, theirs in {"entities": ("E", "Ea", "Et"), "relations": ("R", "Ro", "Ra", "Rb", "Rt")}.items():
+            state[f"{ours}.weight"] = torch.cat([p[table] for table in theirs if table in p], dim=1)
+        layers = {"W1": "shrink.each", "W2": "shrink.together"}
+        for theirs, ours in {"P": "projection", "I": "attention", "Att": "attention"}.items():
+            layers |= {f"{theirs}.{i + 1}": f"{ours}.{2 * i}" for i in range(3)}
+        for theirs, ours in layers.items():
+            if f"{theirs}.bias" in p:
+                affine(ours, theirs)
+        if "mu" in p:
+            state["scale"] = p["mu"]
     return state

@@ -28,7 +28,7 @@ def test_a_plug_in_trains_saves_answers_and_refuses(tmp_path, monkeypatch, world
     model = folq.load_model(tmp_path / "model")
     assert len(folq.query("speaks(Brazil, ?L)").answer(world, model)) == 11
     assert list(folq.evaluate(model, world)) == ["1p", "2p", "3p", "2u", "up"]
-    with pytest.raises(folq.UnsupportedQuery, match=r'(?s)Intersect.*"exact", "fuzzy", "bidag", "cyle"\.'):
+    with pytest.raises(folq.UnsupportedQuery, match=r'(?s)Intersect.*"exact", "fuzzy", "bidag", "cyle", "gqe"'):
         folq.query("speaks(Brazil, ?L) and speaks(Peru, ?L)").answer(world, model)
 
 

@@ -30,11 +30,18 @@ def contents(folder):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("fuzzy", {}), ("bidag", {}), ("cyle", {}), ("cyle", {"preset": "paper", "batch_size": 4})]
+    ("name", "options"),
+    [
+        ("fuzzy", {}),
+        ("bidag", {}),
+        ("cyle", {}),
+        ("cyle", {"preset": "paper", "batch_size": 4}),
+        ("cone", {"sizes": {"dropout": 0.3}}),
+    ],
 )
 def test_a_resumed_run_gives_the_same_model(tmp_path, monkeypatch, name, options):
     monkeypatch.setattr(feed, "_POOL_SIZE", 64)  # So that pools are drawn again on both sides of the stop.
-    options = options | {"steps": 24 if options else 130}
+    options = options | {"steps": 24 if "preset" in options else 130}
     whole = train(RING, name, **options)
     interrupt_at(monkeypatch, [3, options["steps"] - 11])
     for _ in range(2):

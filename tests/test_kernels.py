@@ -5,10 +5,11 @@ import torch
 from torch.profiler import profile
 
 from folq.backends.bidag import BiDAG
-from folq.backends.cyle import CylE
 from folq.backends.kernels import distance as distance_module
+from folq.backends.registry import backend_class
 
-DISTANCES = pytest.mark.parametrize("distance", [BiDAG.distance, CylE.distance], ids=["l1", "cylinder"])
+OWNERS = ["bidag", "cyle", "query2box", "betae", "cone"]
+DISTANCES = pytest.mark.parametrize("distance", [backend_class(name).distance for name in OWNERS], ids=OWNERS)
 
 
 def inputs(distance, count, entities, width, listed):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from parity_models import our_names, parity_model, read_parity
+from parity_models import EMBEDDINGS, our_names, parity_model, read_parity
 
 from benchmarks.plain import PLAIN, fill, margin_loss
 from folq.backends.protocol import Batch, roots_of
@@ -25,7 +25,7 @@ def as_batch(case):
     return Batch(roots_of(plans), np.array([[i for i in flatten(case["query"]) if i >= 0]]))
 
 
-@pytest.mark.parametrize("name", ["bidag", "cyle"])
+@pytest.mark.parametrize("name", EMBEDDINGS)
 def test_scores_match_singly_and_in_one_mixed_batch(name):
     model, cases = parity_model(name), read_parity(name)["cases"]
     expected = np.array([case["scores"] for case in cases])

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from parity_models import our_names, read_parity
+from parity_models import EMBEDDINGS, our_names, read_parity
 from safetensors.torch import save_file
 
 import folq
@@ -95,7 +95,7 @@ def test_foreign_settings_are_an_error(cyle, tmp_path, change, message):
         folq.load_model(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["bidag", "cyle"])
+@pytest.mark.parametrize("name", EMBEDDINGS)
 def test_format_version_1_opens(tmp_path, name):
     """Written out here, not by `save`, so that a change to the format cannot pass unnoticed."""
     parity = read_parity(name)
@@ -108,8 +108,10 @@ def test_format_version_1_opens(tmp_path, name):
     save_file({**tensors, "held_out": torch.empty(0, 3, dtype=torch.int64)}, tmp_path / "model.safetensors")
 
     case, graph = parity["cases"][0], folq.load([(i, "p", i) for i in range(9)])
-    assert case["query"] == [8, [0]]
-    np.testing.assert_allclose(folq.query("p(8, ?X)").scores(graph, tmp_path), case["scores"], atol=1e-4)
+    anchor, (direction,) = case["query"]
+    graph.add([(0, "q", 0), (0, "r", 0)])
+    text = f"{'pqr'[direction // 2]}({'?X, {}' if direction % 2 else '{}, ?X'})".format(anchor)
+    np.testing.assert_allclose(folq.query(text).scores(graph, tmp_path), case["scores"], atol=1e-4)
 
 
 def test_a_fuzzy_model_of_format_version_1_scores_as_it_did(tmp_path):

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from time import monotonic
 from typing import Any
@@ -11,6 +12,7 @@ from attrs import evolve
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.compiler.program import UNIONS
+from folq.compiler.shapes import SHAPES
 from folq.errors import DataError, FolqError, ModelError, check_choice
 from folq.graph.edges import renumber
 from folq.graph.graph import Graph
@@ -37,6 +39,7 @@ def train(
     minutes: float | None = None,
     steps: int | None = None,
     preset: str | None = None,
+    sizes: Mapping[str, Any] | None = None,
     batch_size: int | None = None,
     precision: str = "auto",
     seed: int = 0,
@@ -50,7 +53,8 @@ def train(
     """Train the backend `model` on the `train` split of `kg`, a graph or anything that `folq.load` reads.
 
     `minutes` bounds the whole call; `steps` counts optimiser updates instead. With neither, the budget is
-    sized to the graph. `preset="paper"` takes the published sizes, loss and schedule.
+    sized to the graph. `preset="paper"` takes the published sizes, loss and schedule. `sizes` replaces
+    arguments of an embedding backend, as in `{"layers": 0}`.
 
     With `out`, that folder gets checkpoints and then the model, and `resume` goes on from the last of them.
     """
@@ -84,6 +88,10 @@ def train(
     else:
         minutes = minutes or (None if steps else recipes.default_minutes(graph))
         recipe = recipes.default_recipe(model, graph, minutes, steps)
+    if sizes:
+        if is_fuzzy or not isinstance(sizes, Mapping):
+            raise ModelError("sizes is a mapping, for embedding backends", hint='As in "bidag", sizes={"layers": 0}.')
+        recipe = recipes.with_sizes(recipe, backend_class(model), sizes)
     recipe = evolve(recipe, batch_size=int(batch_size or recipe.batch_size))
     budget, target = Budget(steps and int(steps), minutes and 60 * float(minutes), started), choose_device(device)
     identity = {
@@ -98,7 +106,7 @@ def train(
         "precision": precision,
         "seed": int(seed),
     }
-    checkpoints = Checkpoints(out, identity | {"validation": bool(validate)})
+    checkpoints = Checkpoints(out, identity | {"validation": bool(validate), "sizes": dict(sizes or {})})
     earlier, state = checkpoints.open(resume, overwrite, target) or (None, None)
     with reporting(progress) as reporter:
         if earlier and state is None:
@@ -155,15 +163,17 @@ def evaluate(
     stored: str = "train",
     union: str = "dnf",
     *,
+    shapes: Iterable[str] | None = None,
     per_shape: int | None = None,
     beam: int | None = None,
     detailed: bool = True,
 ) -> Evaluation:
     """Filtered MRR and Hits@1/3/10 per shape, on `split`: by default `test`, or `valid` if there is no `test`.
 
-    `stored` names the facts that a backend may consult while it scores. BiDAG and CylE consult none.
+    `stored` names the facts that a backend may consult while it scores. Embedding models consult none.
     `detailed` adds two baselines, the split by missing links and, for the fuzzy model, calibration.
     """
+    from folq.training.cardinality import correlate_sizes
     from folq.training.evaluation import held_out_queries, measure, supported_shapes
     from folq.training.report import measure_in_detail
 
@@ -182,16 +192,22 @@ def evaluate(
         raise DataError(f"the graph has no {split} facts about the entities of train", hint=hint)
     if split in stored:
         raise DataError("the split being evaluated cannot count as stored", hint="Use stored facts = train.")
-    shapes = supported_shapes(model.backend.operators, union)
-    if union != "dnf" and "2u" not in shapes:
+    able, wanted = (
+        supported_shapes(model.backend.operators, union),
+        [shapes] if isinstance(shapes, str) else list(shapes or SHAPES),
+    )
+    for shape in wanted:
+        check_choice("shape", shape, SHAPES)
+    if union != "dnf" and "2u" not in able:
         raise ModelError(f"{model.name} has no complement, which De Morgan unions need", hint="Use DNF unions.")
-    queries, published = held_out_queries(graph, split, shapes, per_shape)
+    queries, published = held_out_queries(graph, split, [shape for shape in able if shape in wanted], per_shape)
     consulted, notes = graph.edges(*stored.split("+")), _caveats(model, split)
     if not detailed:
         measured = measure(model, graph, consulted, queries, union, beam)
         return Evaluation(model.name, split, stored, union, published, measured, notes=notes)
+    cardinality = correlate_sizes(model, graph, queries, union)
     details = measure_in_detail(model, graph, consulted, graph.edges("train", "valid", split), queries, union, beam)
-    return Evaluation(model.name, split, stored, union, published, *details, notes=notes)
+    return Evaluation(model.name, split, stored, union, published, *details, cardinality=cardinality, notes=notes)
 
 
 def _caveats(model: Model, split: str) -> tuple[str, ...]:

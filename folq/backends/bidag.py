@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear
 
-from folq.backends.embedding import Embedding, affine
-from folq.backends.interpreter import Value, join
+from folq.backends.embedding import Embedding, affine, attend
+from folq.backends.interpreter import Value, interpret, join
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.lanes import with_sign_of
+from folq.backends.protocol import Batch
 from folq.backends.variable_graph import Vertex, variable_graphs, vertices_near
 from folq.compiler.plan import Anchor, Intersect, Project
 
@@ -96,10 +97,17 @@ class BiDAG(Embedding):
     distance = Distance(l1_term, l1_slopes, query_channels=1, entity_channels=1)
 
     def __init__(
-        self, entity_count: int, direction_count: int, dim: int, gamma: float, layers: int, heads: int
+        self,
+        entity_count: int,
+        direction_count: int,
+        dim: int,
+        gamma: float,
+        layers: int,
+        heads: int,
+        residual: bool = True,
     ) -> None:
         super().__init__(entity_count, 1, dim, gamma)
-        self.relations = self.table(direction_count, dim)
+        self.relations, self.residual = self.table(direction_count, dim), residual
         self.gate, self.attention = Gate(dim), nn.Linear(dim, dim)
         self.layers = nn.ModuleList(Calibration(dim, heads) for _ in range(layers))
 
@@ -115,6 +123,8 @@ class BiDAG(Embedding):
             elif isinstance(part, Calibration):
                 part.output.weight *= 0.1
                 part.gate.from_input.weight[2 * dim :] *= 0.1
+                if not self.residual:
+                    part.gate.from_input.weight[2 * dim :] += 2 * torch.eye(dim)
 
     def anchor(self, entities: Tensor) -> Tensor:
         return self.entities(entities)
@@ -123,16 +133,28 @@ class BiDAG(Embedding):
         return self.gate(states, self.relations(relations))
 
     def intersect(self, branches: Tensor) -> Tensor:
-        weights = self.attention(branches).float().softmax(0)
-        return (weights * branches).sum(0)
+        return attend(self.attention(branches), branches)
 
     def query_channels(self, roots: Sequence[Value]) -> Tensor:
+        return self.target_states(roots)[-1].unsqueeze(1)
+
+    @torch.no_grad()
+    def diagnostics(self, batches: Sequence[Batch]) -> dict[str, Any]:
+        """For each layer, the mean of ‖h_t - h_0‖ / ‖h_0‖ at the target."""
+        predicted, *calibrated = self.target_states(interpret(self, batches, self.entities.weight.device))
+        changes = ((states - predicted).norm(dim=1) / predicted.norm(dim=1) for states in calibrated)
+        return {"layer_change": [change.mean().item() for change in changes]}
+
+    def target_states(self, roots: Sequence[Value]) -> list[Tensor]:
+        """As predicted, and after each layer."""
         with variable_graphs(roots) as targets:
+            stages = [join([target.states for target in targets])]
             for done, layer in enumerate(self.layers, 1):
                 assert isinstance(layer, Calibration)
                 # A vertex matters only if the layers that remain can carry its state to the target.
                 self.calibrate(layer, vertices_near(targets, len(self.layers) - done))
-        return join([target.states for target in targets]).unsqueeze(1)
+                stages.append(join([target.states for target in targets]))
+        return stages
 
     def calibrate(self, layer: Calibration, receivers: Sequence[Vertex]) -> None:
         """Update all `receivers` together: h ← h + GRU(h, message). Those of equal degree share a call."""
@@ -144,6 +166,7 @@ class BiDAG(Embedding):
             incoming = torch.cat([self.relations(relations), senders], dim=2)
             messages.append(layer.messages(folded, join([vertex.states for vertex in group]), incoming))
         states = join([vertex.states for vertex in receivers])
-        updated = states + layer.gate(states, join(messages))
+        updated = layer.gate(states, join(messages))
+        updated = states + updated if self.residual else updated
         for vertex, part in zip(receivers, updated.split([len(vertex.states) for vertex in receivers]), strict=True):
             vertex.states = part

@@ -10,13 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from folq.backends.embedding import Embedding, mlp
-from folq.backends.interpreter import Value, join
+from folq.backends.embedding import Embedding, attend, mlp
+from folq.backends.interpreter import Value, interpret, join
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.lanes import where_less, with_sign_of
+from folq.backends.protocol import Batch
 from folq.compiler.plan import Anchor, Complement, Intersect, Project
+from folq.errors import ModelError, check_choice
 
 INSIDE_WEIGHT = 0.02  # λ
+_ACTIVATIONS: dict[str, type[nn.Module]] = {"silu": nn.SiLU, "relu": nn.ReLU}
 
 
 def cylinder_term(query: Any, entity: Any) -> Any:
@@ -75,21 +78,47 @@ class _EntityChannels(torch.autograd.Function):
         return gradient, None
 
 
-class CylE(Embedding):
+class Sectors(Embedding):
+    """What CylE has from ConE. A state's first channel is the axis, and its second the half-aperture."""
+
     operators = frozenset({Anchor, Project, Intersect, Complement})
+
+    def __init__(self, entity_count: int, entity_channels: int, dim: int, gamma: float) -> None:
+        super().__init__(entity_count, entity_channels, dim, gamma)
+        self.scale = nn.Parameter(torch.tensor([self.rho / 2]))  # μ, which only the code has.
+
+    def complement(self, states: Tensor) -> Tensor:
+        """Face the other way and cover the rest of the circle. A height stays."""
+        axis, aperture, *height = states.unbind(1)
+        return torch.stack([torch.where(axis < 0, axis + pi, axis - pi), pi - aperture, *height], dim=1)
+
+    def similarity(self, distances: Tensor) -> Tensor:
+        return self.gamma - self.scale * distances
+
+    @torch.no_grad()
+    def set_sizes(self, batch: Batch) -> Tensor:
+        (root,) = interpret(self, [batch], self.scale.device)
+        return root.states[:, 1].sum(1)
+
+
+class CylE(Sectors):
     distance = Distance(cylinder_term, cylinder_slopes, query_channels=5, entity_channels=3)
 
-    def __init__(self, entity_count: int, direction_count: int, dim: int, gamma: float, hidden: int) -> None:
+    def __init__(
+        self, entity_count: int, direction_count: int, dim: int, gamma: float, hidden: int, activation: str = "silu"
+    ) -> None:
         super().__init__(entity_count, 2, dim, gamma)
+        check_choice("activation", activation, _ACTIVATIONS, ModelError)
         self.relations = self.table(direction_count, 3 * dim)
-        self.projection = mlp(3 * dim, hidden, hidden, 3 * dim, activation=nn.SiLU)
-        self.attention = mlp(3 * dim, 2 * dim, dim, activation=nn.SiLU)
-        self.scale = nn.Parameter(torch.tensor([self.rho / 2]))  # μ, which only the code has.
+        self.projection = mlp(3 * dim, hidden, hidden, 3 * dim, activation=_ACTIVATIONS[activation])
+        self.attention = mlp(3 * dim, 2 * dim, dim, activation=_ACTIVATIONS[activation])
 
     @torch.no_grad()
     def take_head_start(self) -> None:
-        """Begin with a projection that passes axis and height on, as SiLU(x) - SiLU(-x) = x. Needs hidden ≥ 4d."""
+        """Begin with a projection that passes axis and height on, as f(x) - f(-x) = x for SiLU and ReLU."""
         dim, layers = self.relations.embedding_dim // 3, [p for p in self.projection if isinstance(p, nn.Linear)]
+        if layers[0].out_features < 4 * dim:
+            return
         for layer in layers:
             layer.weight *= 0.3
             layer.bias.zero_()
@@ -119,13 +148,7 @@ class CylE(Embedding):
 
     def intersect(self, branches: Tensor) -> Tensor:
         """A weighted mean per coordinate. That of the axes is arithmetic, not circular, as published."""
-        weights = self.attention(branches.flatten(2)).float().softmax(0)
-        return (weights.unsqueeze(2) * branches).sum(0)
-
-    def complement(self, states: Tensor) -> Tensor:
-        """Face the other way and cover the rest of the circle. The height stays."""
-        axis, aperture, height = states.unbind(1)
-        return torch.stack([torch.where(axis < 0, axis + pi, axis - pi), pi - aperture, height], dim=1)
+        return attend(self.attention(branches.flatten(2)).unsqueeze(2), branches)
 
     def query_channels(self, roots: Sequence[Value]) -> Tensor:
         axis, aperture, height = join([root.states for root in roots]).unbind(1)
@@ -133,6 +156,3 @@ class CylE(Embedding):
 
     def entity_channels(self, rows: Tensor) -> Tensor:
         return _EntityChannels.apply(rows, self.rho)
-
-    def similarity(self, distances: Tensor) -> Tensor:
-        return self.gamma - self.scale * distances

@@ -54,7 +54,7 @@ class Embedding(nn.Module):
 
     def query_channels(self, roots: Sequence[Value]) -> Tensor:
         """The roots' states as the distance reads them: [n, channels, d]."""
-        return join([root.states for root in roots]).unflatten(1, (self.distance.query_channels, -1))
+        return join([root.states for root in roots]).flatten(1).unflatten(1, (self.distance.query_channels, -1))
 
     def entity_channels(self, rows: Tensor) -> Tensor:
         """Rows of the entity table as the distance reads them: [m, channels, d]."""
@@ -75,6 +75,14 @@ class Embedding(nn.Module):
             parts = zip(batches, scores.split([len(batch) * len(batch.roots) for batch in batches]), strict=True)
             scores = join([part.unflatten(0, (len(batch.roots), -1)).amax(0) for batch, part in parts])
         return scores.cpu().numpy()
+
+    def diagnostics(self, batches: Sequence[Batch]) -> dict[str, Any]:
+        """Figures of its own, for the training history."""
+        return {}
+
+    def set_sizes(self, batch: Batch) -> Tensor | None:
+        """If it has one, a figure for each query that grows with the number of answers. The batch has one root."""
+        return None
 
     def kept(self, key: object, derive: Callable[[], _T]) -> _T:
         """Something derived from the parameters alone: computed once, for as long as they are not training."""
@@ -98,3 +106,19 @@ def affine(inputs: int, outputs: int) -> nn.Linear:
 def mlp(*widths: int, activation: type[nn.Module]) -> nn.Sequential:
     layers = [layer for shape in pairwise(widths) for layer in (affine(*shape), activation())]
     return nn.Sequential(*layers[:-1])
+
+
+def attend(logits: Tensor, branches: Tensor) -> Tensor:
+    """The branches' mean, weighted by a softmax over them in each coordinate."""
+    return (logits.float().softmax(0) * branches).sum(0)
+
+
+class Shrink(nn.Module):
+    """The size of an intersection: that of its smallest branch, times a learned share."""
+
+    def __init__(self, inputs: int, dim: int) -> None:
+        super().__init__()
+        self.each, self.together = affine(inputs, dim), affine(dim, dim)
+
+    def forward(self, sizes: Tensor, features: Tensor) -> Tensor:
+        return sizes.amin(0) * self.together(self.each(features).relu().mean(0)).float().sigmoid()

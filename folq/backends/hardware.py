@@ -1,5 +1,8 @@
 """Choosing where, and in what precision, tensors are computed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from folq.errors import ModelError
@@ -24,3 +27,11 @@ def has_fast_bf16(device: torch.device) -> bool:
         return torch.cuda.get_device_capability(device)[0] >= 8
     features = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed torch on the CPU, and leave the caller's random state as it was."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

@@ -92,6 +92,12 @@ class Model:
                 scores[:, entity_ids < 0] = -np.inf
             yield scores
 
+    def set_sizes(self, batch: Batch, graph: Graph) -> Scores | None:
+        """If the backend has one, a figure for each query that grows with its number of answers."""
+        measure = getattr(self.backend, "set_sizes", None) if len(batch.roots) == 1 else None
+        sizes = measure(self._translate(batch, graph)) if measure else None
+        return None if sizes is None else np.asarray(sizes.cpu())
+
     def _ids(self, theirs: Vocabulary, own: Vocabulary) -> Ids:
         if theirs not in self._ids_for:
             self._ids_for[theirs] = own.lookup(theirs.names)

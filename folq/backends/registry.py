@@ -11,6 +11,10 @@ _BUILT_IN = {
     "fuzzy": "folq.backends.fuzzy.backend:Fuzzy",
     "bidag": "folq.backends.bidag:BiDAG",
     "cyle": "folq.backends.cyle:CylE",
+    "gqe": "folq.backends.baselines.gqe:GQE",
+    "query2box": "folq.backends.baselines.query2box:Query2Box",
+    "betae": "folq.backends.baselines.betae:BetaE",
+    "cone": "folq.backends.baselines.cone:ConE",
 }
 
 

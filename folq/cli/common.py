@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Sequence
 from io import TextIOWrapper
 
@@ -25,6 +25,13 @@ def add_graph_arguments(parser: ArgumentParser) -> None:
 def load_graph(options: Namespace) -> folq.Graph:
     settings = {name: getattr(options, name) for name in ("header", "columns", "labels", "label_column")}
     return folq.load(options.data, **settings)
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
+    return key.removeprefix("$"), value
 
 
 def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:

@@ -1,7 +1,7 @@
 """`folq` and its subcommands."""
 
 import json
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,9 +9,11 @@ import numpy as np
 import folq
 from folq.api.models import EVALUATED_SPLITS, STORED_FACTS
 from folq.api.sampling import sample
-from folq.cli.common import add_graph_arguments, load_graph, run
+from folq.cli.common import add_graph_arguments, load_graph, pair, run
 from folq.cli.demo import demo
 from folq.cli.formats import FORMATS, write_answers
+from folq.cli.reproduce import reproduce
+from folq.cli.train import add_training_arguments
 from folq.compiler.program import UNIONS
 from folq.compiler.shapes import SHAPES
 from folq.graph.graph import SPLITS
@@ -42,7 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ask.add_argument("--new-only", action="store_true", help="leave out the stored answers")
     ask.add_argument("--min-score", type=float, metavar="S", help="leave out the rows that score less")
     ask.add_argument("--why", action="store_true", help="show the facts behind each row")
-    ask.add_argument("--param", type=_pair, action="append", default=[], metavar="K=V", help="the value of $K")
+    ask.add_argument("--param", type=pair, action="append", default=[], metavar="K=V", help="the value of $K")
     ask.add_argument("--format", choices=FORMATS, default="table")
     evaluate = add("eval", _evaluate, "measure a model on held-out facts")
     evaluate.add_argument("--split", choices=EVALUATED_SPLITS, help="default: test, or valid if there is none")
@@ -55,6 +57,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     draw.add_argument("--shape", choices=SHAPES, action="append", help="may be repeated (default: all 14)")
     draw.add_argument("--count", type=int, default=1, metavar="N", help="queries of each shape")
     draw.add_argument("--seed", type=int, default=0, metavar="S")
+    table = add("reproduce", reproduce, "train, evaluate, and print a paper's table beside its published figures")
+    table.add_argument("--model", action="append", required=True, metavar="NAME", help="may be repeated")
+    table.add_argument("--seeds", type=int, default=1, metavar="N", help="runs of each model")
+    table.add_argument("--out", metavar="DIR", help="keep the runs here, and go on from them if run again")
+    add_training_arguments(table)
     add("demo", lambda _: demo(), "hide some facts about the world, train, and see them come back", graph=False)
 
     for subparser in (ask, evaluate):
@@ -66,13 +73,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for subparser in (evaluate, draw):
         subparser.add_argument("--format", choices=("table", "json"), default="table")
     return run(parser, arguments)
-
-
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise ArgumentTypeError(f"write NAME=VALUE, not {text!r}")
-    return key.removeprefix("$"), value
 
 
 def _ask(options: Namespace) -> None:

@@ -1,11 +1,13 @@
 """`folq-train`."""
 
+import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from typing import Any
 
 import folq
 from folq.api.models import DEFAULT_MODEL, PRECISIONS, PRESETS
-from folq.cli.common import add_graph_arguments, load_graph, run
+from folq.cli.common import add_graph_arguments, load_graph, pair, run
 
 _QUERIES_PER_SHAPE = 50  # A search costs more than a distance, and `folq eval` gives the full report.
 
@@ -21,18 +23,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--overwrite", action="store_true", help="replace the model that is in DIR")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in DIR, if it has one")
     parser.add_argument(
-        "--model", default=DEFAULT_MODEL, metavar="NAME", help="fuzzy (the default), bidag, cyle or a plug-in"
+        "--model",
+        default=DEFAULT_MODEL,
+        metavar="NAME",
+        help="fuzzy (the default), bidag, cyle, gqe, query2box, betae, cone or a plug-in",
     )
-    budget = parser.add_mutually_exclusive_group()
-    budget.add_argument("--minutes", type=float, metavar="M", help="time to train for (default: sized to the graph)")
-    budget.add_argument("--steps", type=int, metavar="N", help="optimiser updates to train for")
-    parser.add_argument("--preset", choices=PRESETS, help="paper: the published sizes, loss and schedule")
-    parser.add_argument("--batch-size", type=int, metavar="B", help="queries in one update")
-    parser.add_argument(
-        "--precision", choices=PRECISIONS, default="auto", help="auto: bf16 products where they are fast"
-    )
+    add_training_arguments(parser)
     parser.add_argument("--seed", type=int, default=0, metavar="S")
-    parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1, ... (default: CUDA if present)")
     parser.add_argument("--no-eval", action="store_true", help="skip all evaluation, during training and after it")
     parser.set_defaults(command=_train)
     return run(parser, arguments)
@@ -43,11 +40,32 @@ def _train(options: Namespace) -> None:
 
     check_destination(options.out, options.overwrite or options.resume)  # Before a large graph is read.
     graph = load_graph(options)
-    settings = ("minutes", "steps", "preset", "batch_size", "precision", "seed", "device", "out", "resume", "overwrite")
-    model = folq.train(graph, options.model, validate=not options.no_eval, **{s: getattr(options, s) for s in settings})
+    folder = {"out": options.out, "resume": options.resume, "overwrite": options.overwrite}
+    settings = training_settings(options) | folder
+    model = folq.train(graph, options.model, seed=options.seed, validate=not options.no_eval, **settings)
     if any(entry["valid_mrr"] for entry in model.training["history"]):
-        print(
-            folq.evaluate(
-                model, graph, "valid", per_shape=_QUERIES_PER_SHAPE if model.searches else None, detailed=False
-            )
-        )
+        per_shape = _QUERIES_PER_SHAPE if model.searches else None
+        print(folq.evaluate(model, graph, "valid", per_shape=per_shape, detailed=False))
+
+
+def add_training_arguments(parser: ArgumentParser) -> None:
+    budget = parser.add_mutually_exclusive_group()
+    budget.add_argument("--minutes", type=float, metavar="M", help="time to train for (default: sized to the graph)")
+    budget.add_argument("--steps", type=int, metavar="N", help="optimiser updates to train for")
+    parser.add_argument("--preset", choices=PRESETS, help="paper: the published sizes, loss and schedule")
+    parser.add_argument("--size", type=pair, action="append", default=[], metavar="K=V", help="as in layers=0, dim=512")
+    parser.add_argument("--batch-size", type=int, metavar="B", help="queries in one update")
+    parser.add_argument("--precision", choices=PRECISIONS, default="auto", help="auto: bf16 products where fast")
+    parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1, ... (default: CUDA if present)")
+
+
+def training_settings(options: Namespace) -> dict[str, Any]:
+    names = ("minutes", "steps", "preset", "batch_size", "precision", "device")
+    return {name: getattr(options, name) for name in names} | {"sizes": {k: _value(v) for k, v in options.size}}
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text.lower())
+    except ValueError:
+        return text.lower()

@@ -1,5 +1,6 @@
 """One optimiser update at a time."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from folq.backends.embedding import Embedding
+from folq.backends.hardware import seeded
 from folq.training.feed import Feed
 from folq.training.losses import batch_loss
 from folq.training.recipes import Recipe
@@ -26,6 +28,7 @@ class Learner:
         # Look-ups give sparse gradients. For dense Adam they add into one buffer, with no table-sized temporary.
         table.sparse = True
         self._table_grad = table.weight.grad = None if self._sparse else torch.zeros_like(table.weight)
+        self._drops = any(isinstance(part, torch.nn.Dropout) and part.p for part in model.modules())
         self.optimisers = self._new_optimisers()
 
     def next_batch(self) -> list[Queries]:
@@ -39,7 +42,7 @@ class Learner:
     def step(self, progress: float) -> Tensor:
         """Update once, `progress` of the way through the run, and return the loss."""
         batch, table = self.next_batch(), self.model.entities.weight
-        with torch.autocast(table.device.type, torch.bfloat16, enabled=self.bf16):
+        with torch.autocast(table.device.type, torch.bfloat16, enabled=self.bf16), self._seeded():
             loss = batch_loss(self.model, batch, self.recipe, self.rng)
         loss.backward()
         rate = self.recipe.learning_rate * self._schedule(progress)
@@ -63,6 +66,10 @@ class Learner:
         self.feed.restore(state["feed"])
         for optimiser, moments in zip(self.optimisers, state["moments"], strict=True):
             optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+
+    def _seeded(self) -> AbstractContextManager[None]:
+        """Dropout follows the run's own generator, so that a seed decides the model, resumed or not."""
+        return seeded(int(self.rng.integers(2**63))) if self._drops else nullcontext()
 
     def _schedule(self, progress: float) -> float:
         if self.recipe.warmup is not None:

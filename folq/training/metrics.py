@@ -41,6 +41,12 @@ class Calibration:
     predictions: int
 
 
+@frozen
+class Correlation:
+    spearman: float
+    pearson: float
+
+
 def mean_over(shapes: tuple[str, ...], measured: Mapping[str, Metrics]) -> Metrics | None:
     """Every shape that was measured counts equally."""
     parts = [measured[shape] for shape in shapes if shape in measured]
@@ -71,6 +77,8 @@ class Evaluation(Mapping[str, Metrics]):
 
     With ", any" appended: the same for queries that were not chosen for having a hard answer.
     """
+    cardinality: dict[str, Correlation] = Factory(dict)
+    """By shape, between a query's summed aperture and its number of answers. For CylE and ConE."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -118,6 +126,10 @@ class Evaluation(Mapping[str, Metrics]):
         for count, part in self.by_missing_links.items():
             baselines = f"{100 * part.traversal_mrr:11.1f}{100 * part.frequency_mrr:11.1f}"
             yield f"{count:<20}{100 * part.mrr:7.1f}{100 * part.share:9.1f}{baselines}"
+        if self.cardinality:
+            yield f"\n{'aperture and answers':<20}{'Spearman':>10}{'Pearson':>9}"
+        for shape, correlation in self.cardinality.items():
+            yield f"{shape:<20}{correlation.spearman:10.2f}{correlation.pearson:9.2f}"
         if self.calibration:
             yield f"\n{'top 10 predictions':<20}{'mean score':>11}{'share true':>12}{'calibration error':>19}"
         for kind, found in self.calibration.items():

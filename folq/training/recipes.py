@@ -1,11 +1,14 @@
 """What to train and how: the papers' settings, and a default sized to the graph and the budget."""
 
+from collections.abc import Mapping
+from inspect import signature
+from math import inf
 from typing import Any
 
 from attrs import evolve, frozen
 
 from folq.compiler.shapes import NEGATION_SHAPES
-from folq.errors import ModelError
+from folq.errors import ModelError, check_choice
 from folq.graph.download import BENCHMARKS
 from folq.graph.graph import Graph
 
@@ -46,13 +49,26 @@ class Recipe:
 # By benchmark. BiDAG: layers, batch, γ, peak rate. CylE: γ, rate, steps of three updates each.
 _BIDAG = {"FB15k": (3, 2048, 30, 3e-4), "FB15k-237": (3, 2048, 30, 2e-4), "NELL995": (2, 512, 24, 2e-4)}
 _CYLE = {"FB15k": (30, 5e-5, 450_000), "FB15k-237": (20, 5e-5, 350_000), "NELL995": (20, 1e-4, 350_000)}
+# ConE: γ, rate, steps, dropout.
+_CONE = {"FB15k": (30, 5e-5, 450_000, 0.05), "FB15k-237": (30, 5e-5, 300_000, 0.1), "NELL995": (20, 1e-4, 300_000, 0.2)}
+_SAME_EVERYWHERE = {
+    "gqe": {"dim": 800, "gamma": 24},
+    "query2box": {"dim": 400, "gamma": 24},
+    "betae": {"dim": 400, "gamma": 60, "hidden": 1600},
+}
+
+
+def benchmark_of(graph: Graph) -> str | None:
+    """A benchmark is recognised by its size."""
+    size = len(graph.entities), len(graph.relations)
+    return next((name for name, known in BENCHMARKS.items() if (known.entities, known.relations) == size), None)
 
 
 def paper_recipe(model: str, graph: Graph) -> Recipe:
-    """A benchmark is recognised by its size. Any other graph takes FB15k-237's settings."""
-    size = len(graph.entities), len(graph.relations)
-    benchmark = next((name for name, b in BENCHMARKS.items() if (b.entities, b.relations) == size), "FB15k-237")
+    """Any graph but the three benchmarks takes FB15k-237's settings."""
+    benchmark = benchmark_of(graph) or "FB15k-237"
     common: dict[str, Any] = {"shares": _PAPER_SHARES, "negatives": 128, "paper": True}
+    sizes: dict[str, Any]
     if model == "bidag":
         layers, batch_size, gamma, rate = _BIDAG[benchmark]
         sizes = {"dim": 400, "gamma": gamma, "layers": layers, "heads": 6}
@@ -60,10 +76,37 @@ def paper_recipe(model: str, graph: Graph) -> Recipe:
     if model == "cyle":
         gamma, rate, steps = _CYLE[benchmark]
         sizes = {"dim": 800, "gamma": gamma, "hidden": 1600}
-        return Recipe(sizes=sizes, batch_size=512, learning_rate=rate, warmup=None, steps=3 * steps, **common)
-    raise ModelError(
-        f"there is no paper preset for {model!r}", hint="Leave the preset out, or choose the model bidag or cyle."
-    )
+    elif model == "cone":
+        gamma, rate, steps, dropout = _CONE[benchmark]
+        sizes = {"dim": 800, "gamma": gamma, "hidden": 1600, "dropout": dropout}
+    elif model in _SAME_EVERYWHERE:
+        sizes, rate, steps = dict(_SAME_EVERYWHERE[model]), 1e-4, 450_000
+    else:
+        hint = f"Leave the preset out, or choose one of: bidag, cyle, cone, {', '.join(_SAME_EVERYWHERE)}."
+        raise ModelError(f"there is no paper preset for {model!r}", hint=hint)
+    return Recipe(sizes=sizes, batch_size=512, learning_rate=rate, warmup=None, steps=3 * steps, **common)
+
+
+def with_sizes(recipe: Recipe, backend: Any, sizes: Mapping[str, Any]) -> Recipe:
+    """The recipe with some of the backend's constructor arguments replaced."""
+    _, _, *settable = signature(backend).parameters.values()
+    kinds = {parameter.name: parameter.annotation for parameter in settable}
+    for name, value in sizes.items():
+        check_choice("size", name, kinds, ModelError)
+        _check_size(name, value, kinds[name])
+    changed = recipe.sizes | dict(sizes)
+    if not recipe.paper and "hidden" in recipe.sizes and "hidden" not in sizes:
+        changed["hidden"] = recipe.sizes["hidden"] * changed["dim"] // recipe.sizes["dim"]
+    return evolve(recipe, sizes=changed)
+
+
+def _check_size(name: str, value: Any, kind: Any) -> None:
+    wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+    if kind in wanted and type(value) not in ((int, float) if kind is float else (kind,)):
+        raise ModelError(f"{name} must be {wanted[kind]}, not {value!r}")
+    least, below = {"layers": (0, inf), "dropout": (0, 1), "gamma": (0, inf)}.get(name, (1, inf))
+    if name in ("dim", "hidden", "heads", "layers", "dropout", "gamma") and not least <= value < below:
+        raise ModelError(f"{name} must be at least {least}{f' and below {below}' * (below < inf)}, not {value!r}")
 
 
 def default_minutes(graph: Graph) -> float:
@@ -91,8 +134,8 @@ def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int |
     )
     if model == "bidag":
         return evolve(recipe, sizes={**recipe.sizes, "layers": 1, "heads": 1})
-    if model == "cyle":  # Two floats a coordinate, and a distance that costs more.
-        sizes = {**recipe.sizes, "dim": floats // 2, "hidden": 2 * floats}
+    if model in ("cyle", "betae", "cone"):  # A projection by a network, and a distance that costs more.
+        sizes = {**recipe.sizes, "dim": floats if model == "cone" else floats // 2, "hidden": 2 * floats}
         return evolve(
             recipe,
             sizes=sizes,

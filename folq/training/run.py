@@ -1,8 +1,6 @@
 """What every training run shares, whatever it trains."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -55,13 +53,6 @@ class Run:
 
     def offer_checkpoint(self, snapshot: Snapshot, now: bool = False) -> None:
         self.checkpoints.offer(snapshot, self.reporter.say, now)
-
-    @contextmanager
-    def seeded(self) -> Iterator[None]:
-        """Seed torch, and leave the caller's random state as it was."""
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.seed)
-            yield
 
     def record(self) -> dict[str, Any]:
         seconds = round(self.budget.elapsed, 1)

@@ -8,6 +8,7 @@ import torch
 from attrs import asdict, evolve
 
 from folq.backends.embedding import Embedding
+from folq.backends.hardware import seeded
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.compiler.shapes import POSITIVE_SHAPES
@@ -31,7 +32,7 @@ _SCORES_PER_SHAPE = 4_000_000  # In one validation.
 def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     """Train on the `train` split of a `learnable` graph."""
     budget, reporter = run.budget, run.reporter
-    with run.seeded():
+    with seeded(run.seed):
         backend = backend_class(name)(len(graph.entities), 2 * len(graph.relations), **recipe.sizes)
         if not recipe.paper:
             backend.take_head_start()
@@ -115,9 +116,10 @@ class _Validator:
         """The mean MRR over the positive shapes, if there is anything to validate on. If not, the latest is best."""
         self.backend.eval()
         measured = measure(self.model, self.graph, self.graph.edges("train"), self.queries)
+        own = self.backend.diagnostics([queries.batch() for queries in self.queries]) if self.queries else {}
         self.backend.train()
         by_shape = {shape: metrics.mrr for shape, metrics in measured.items()}
-        self.history.append({"step": step, "seconds": round(seconds, 1), "loss": loss, "valid_mrr": by_shape})
+        self.history.append({"step": step, "seconds": round(seconds, 1), "loss": loss, "valid_mrr": by_shape} | own)
         self.due = (math.floor(progress * _VALIDATIONS) + 1) / _VALIDATIONS
         mean = mean_over(POSITIVE_SHAPES, measured)
         if (merit := mean.mrr if mean else 0.0) >= (self.best[0] if self.best else 0.0):

@@ -11,6 +11,7 @@ from attrs import asdict
 from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.evidence import Evidence
 from folq.backends.fuzzy.vectors import product
+from folq.backends.hardware import seeded
 from folq.backends.model import Model
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids
@@ -76,7 +77,7 @@ def _with_rules(
     profiled, profiles = fit_profiles(edges)
     run.reporter.say(f"Found {len(rules[0]):,} rules")
     sizes = {"dim": recipe.dim, "hidden": recipe.hidden, "rules": len(rules[0]), "profiled": profiles.shape[1]}
-    with run.seeded():
+    with seeded(run.seed):
         backend = Fuzzy(edges.entity_count, edges.direction_count, **sizes).eval()
     backend.rule_relations, backend.rule_steps, backend.rule_weights = map(torch.from_numpy, rules)
     backend.profiled, backend.profiles = profiled, profiles

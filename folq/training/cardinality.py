@@ -1,0 +1,33 @@
+"""Whether a model's sets are as large as they should be."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from folq.backends.model import Model
+from folq.graph.graph import Graph
+from folq.training.metrics import Correlation
+from folq.training.sampler import Queries
+
+_QUERIES_AT_ONCE = 1024
+
+
+def correlate_sizes(model: Model, graph: Graph, sets: Sequence[Queries], union: str) -> dict[str, Correlation]:
+    """Against the easy and hard answers together. A shape is left out if it has no size, or nothing varies."""
+    found = {}
+    for queries in sets:
+        parts = (queries.take(slice(i, i + _QUERIES_AT_ONCE)) for i in range(0, len(queries), _QUERIES_AT_ONCE))
+        measured = [sizes for part in parts if (sizes := model.set_sizes(part.batch(union), graph)) is not None]
+        counts = queries.answers.counts + queries.easy.counts
+        if measured and np.ptp(sizes := np.concatenate(measured)) and np.ptp(counts):
+            spearman, pearson = np.corrcoef(_ranks(sizes), _ranks(counts)), np.corrcoef(sizes, counts)
+            found[queries.shape] = Correlation(float(spearman[0, 1]), float(pearson[0, 1]))
+    return found
+
+
+def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Equal values share their mean rank."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[places]
