@@ -1,10 +1,12 @@
 """First-order-logic queries over incomplete knowledge graphs."""
 
 from folq.api.answers import Answer, Answers
-from folq.api.models import evaluate, load_model, train
+from folq.api.evaluating import evaluate
+from folq.api.models import load_model
 from folq.api.proofs import Fact, Proof
 from folq.api.queries import Query, answer_all, query
 from folq.api.sampling import sample
+from folq.api.training import train
 from folq.backends.model import Model
 from folq.errors import (
     DataError,

@@ -167,6 +167,17 @@ def test_neo4j_ids_that_clash_are_not_merged(tmp_path):
         load_text(tmp_path, header + "1,1,saw\n")
 
 
+def test_a_rare_first_fact_that_recurs_late_is_no_header(tmp_path):
+    rows = [("x", "rare", "y"), *((f"a{i}", "r", f"b{i}") for i in range(2000)), ("y", "r", "a0")]
+    assert len(load_text(tmp_path, written(rows))) == len(rows)
+
+
+def test_a_folders_unusable_labels_file_is_reported_but_does_not_stop_it(tmp_path):
+    (tmp_path / "train.tsv").write_text(TSV)
+    (tmp_path / "labels.txt").write_text("0\n1\n")
+    assert "not read" in folq.load(tmp_path).notes[-1]
+
+
 def test_a_late_broken_row_is_found(tmp_path):
     with pytest.raises(folq.DataError, match="line 10002"):
         load_text(tmp_path, "\n" + TSV * 2500 + "a\tr\n")

@@ -7,7 +7,7 @@ from attrs import evolve
 from parity_models import parity_model
 
 import folq
-from folq.api import models
+from folq.api import training
 from folq.backends.registry import backend_class
 from folq.graph.sets import Sets
 from folq.training import budget, learner
@@ -90,7 +90,7 @@ def test_a_degenerate_graph_trains(name, facts):
 
 def test_minutes_bound_the_whole_run(monkeypatch):
     now, step = [0.0], learner.Learner.step
-    for module in (budget, models):
+    for module in (budget, training):
         monkeypatch.setattr(module, "monotonic", lambda: now[0])
     monkeypatch.setattr(learner.Learner, "step", lambda *arguments: now.insert(0, now[0] + 4) or step(*arguments))
     assert train(RING, minutes=1).training["recipe"]["steps"] == 15

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 import folq
-from folq.api.models import EVALUATED_SPLITS, STORED_FACTS
+from folq.api.evaluating import EVALUATED_SPLITS, STORED_FACTS
 from folq.api.sampling import sample
 from folq.cli.common import add_graph_arguments, load_graph, pair, run
 from folq.cli.demo import demo

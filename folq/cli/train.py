@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import folq
-from folq.api.models import DEFAULT_MODEL, PRECISIONS, PRESETS
+from folq.api.training import DEFAULT_MODEL, PRECISIONS, PRESETS
 from folq.cli.common import add_graph_arguments, load_graph, pair, run
 
 _QUERIES_PER_SHAPE = 50  # A search costs more than a distance, and `folq eval` gives the full report.

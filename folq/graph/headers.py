@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 
 from attrs import frozen
@@ -36,12 +36,7 @@ def read_table(file: Delimited, header: bool | None, is_header: Callable[[Sequen
     widths = Counter(map(len, body))
     # Two cells above rows of three are a broken fact, not an edge list.
     width = 3 if not has_header and len(first) == 2 and widths[3] >= widths[2] else len(first)
-    if (
-        strict
-        and header is None
-        and not has_header
-        and _may_be_header([cells for cells in body if len(cells) == width], first)
-    ):
+    if strict and header is None and not has_header and _may_be_header(file, number, first, body):
         hint = "Pass header=True (--header) to skip it, or header=False (--no-header) if it is a fact."
         raise DataError(f"{file.where(number)}: is this a header? {listed(first)}", hint=hint)
     sample = [(cells + [""] * width)[:width] for cells in body]
@@ -89,22 +84,25 @@ def _first_full_row(file: Delimited, top: Sequence[_Row]) -> int:
     return start or 0
 
 
-def _may_be_header(rows: Sequence[Sequence[str]], first: Sequence[str]) -> bool:
+def _may_be_header(file: Delimited, number: int, first: Sequence[str], sample: Sequence[Sequence[str]]) -> bool:
     """Whether the first row's names never recur, in a table where that is unusual."""
-    uses = Counter(cell for cells in rows for cell in cells)
-    if len(rows) < 3 or any(uses[cell] != 1 for cell in first if cell):
+    names, below = set(first) - {""}, [cells for cells in sample[1:] if len(cells) == len(first)]
+
+    def later_rows() -> Iterator[list[str]]:
+        return map(_trimmed, islice(file.rows(), number + 1, None))
+
+    if len(below) < 2 or not all(map(names.isdisjoint, later_rows())):
         return False
+    if any(
+        cell and not cell.isdecimal() and all(cells[i].isdecimal() for cells in below) for i, cell in enumerate(first)
+    ):
+        return True
     if sum(map(bool, first)) == 3:
-        relations = Counter(cells[-2] for cells in rows[1:])
-        if 2 * sum(count == 1 for count in relations.values()) < len(relations):
-            return True
-    if all(cell.isdecimal() for cell in first if cell):
-        return False
-    alike = sum(all(uses[cell] == 1 for cell in cells if cell) for cells in rows[1:])
-    numbers_below = any(
-        all(cells[i].isdecimal() for cells in rows[1:]) and not first[i].isdecimal() for i in range(len(first))
-    )
-    return numbers_below or (sum(map(bool, first)) != 3 and 5 * alike < len(rows) - 1)
+        relations = Counter(cells[-2] for cells in below)
+        return 2 * sum(count == 1 for count in relations.values()) < len(relations)
+    uses = Counter(chain.from_iterable(later_rows()))
+    alike = sum(all(uses[cell] == 1 for cell in cells if cell) for cells in below)
+    return 5 * alike < len(below) and not any(map(str.isdecimal, names))
 
 
 @frozen

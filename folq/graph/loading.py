@@ -50,7 +50,7 @@ def load(
     if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
         source = source[0]
     path = _locate(source) if _is_path(source) else None
-    if path and path.is_dir() and not label_sources:
+    if labels is None and path and path.is_dir():
         label_sources = _files_called("labels", path)
     if label_column is not None and not label_sources:
         raise DataError("label_column needs labels", hint="Give their file with labels= or --labels.")
@@ -71,7 +71,12 @@ def load(
         where = source if path else "the source"
         raise DataError(f"{where} has no facts", hint="A graph needs at least one (head, relation, tail).")
     for part in label_sources:
-        add_labels(_labels_in(part, label_column), str(part) if _is_path(part) else "labels", into)
+        try:
+            add_labels(_labels_in(part, label_column), str(part) if _is_path(part) else "labels", into)
+        except DataError as error:
+            if labels is not None or label_column is not None:
+                raise
+            into.notes.append(f"not read: {error.message}")  # Nobody asked for it, and it may be something else.
     return Graph.collected(into, splits, None if graph is None else graph.published)
 
 

@@ -19,9 +19,9 @@ def correlate_sizes(model: Model, graph: Graph, sets: Sequence[Queries], union: 
     found = {}
     for queries in sets:
         parts = (queries.take(slice(i, i + _QUERIES_AT_ONCE)) for i in range(0, len(queries), _QUERIES_AT_ONCE))
-        measured = [sizes for part in parts if (sizes := model.set_sizes(part.batch(union), graph)) is not None]
-        counts = queries.answers.counts + queries.easy.counts
-        if measured and np.ptp(sizes := np.concatenate(measured)) and np.ptp(counts):
+        measured = [own for part in parts if (own := model.set_sizes(part.batch(union), graph)) is not None]
+        counts = (queries.answers.counts + queries.easy.counts).astype(np.float64)
+        if measured and np.ptp(sizes := np.concatenate(measured, dtype=np.float64)) and np.ptp(counts):
             spearman, pearson = np.corrcoef(_ranks(sizes), _ranks(counts)), np.corrcoef(sizes, counts)
             found[queries.shape] = Correlation(float(spearman[0, 1]), float(pearson[0, 1]))
     return found
@@ -30,4 +30,4 @@ def correlate_sizes(model: Model, graph: Graph, sets: Sequence[Queries], union: 
 def _ranks(values: NDArray[Any]) -> NDArray[np.float64]:
     """Equal values share their mean rank."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts - 1) / 2)[places]
+    return np.asarray(counts.cumsum() - (counts - 1) / 2)[places]
