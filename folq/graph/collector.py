@@ -1,8 +1,9 @@
-"""Where readers put what they read. Names become ids at once, so that memory holds each name only once."""
+"""Where readers put what they read, and names become ids."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,11 @@ from folq.graph.sets import Ids
 
 EDGE = "edge"
 """The relation of an edge list."""
+_NAMES_IN_CACHE = 100_000  # A larger dictionary outgrows the processor's cache, and a look-up takes ten times as long.
+
+
+def _numbers(ids: dict[str, int], names: Iterable[str], size: int) -> Ids:
+    return np.fromiter(map(ids.__getitem__, names), np.int64, size)
 
 
 class Collector:
@@ -23,16 +29,27 @@ class Collector:
         self.rdf_files = 0
         self.notes: list[str] = []
         """What was read and what was not, for `folq info`."""
-        self._chunks: list[Ids] = []
+        self._ends: list[Ids] = []
+        self._relations: list[Ids] = []
+        self._waiting: list[Any] = []
         self._spaces: dict[str, str] = {}
 
     def add(self, heads: Sequence[str], relations: Iterable[str], tails: Sequence[str]) -> None:
+        if not heads:
+            return
         ends = [""] * (2 * len(heads))  # Side by side, so that ids follow the order of first appearance.
         ends[::2], ends[1::2] = heads, tails
-        facts = np.empty((len(heads), 3), np.int64)
-        facts[:, ::2] = np.fromiter(map(self.entities.__getitem__, ends), np.int64, len(ends)).reshape(-1, 2)
-        facts[:, 1] = np.fromiter(map(self.relations.__getitem__, relations), np.int64, len(heads))
-        self._chunks.append(facts)
+        self._relations.append(_numbers(self.relations, relations, len(heads)))
+        if len(self.entities) < _NAMES_IN_CACHE:
+            self._ends.append(_numbers(self.entities, ends, len(ends)))
+            return
+        import pyarrow
+
+        try:
+            self._waiting.append(pyarrow.array(ends, pyarrow.large_string()))
+        except UnicodeEncodeError:  # Half a surrogate pair, which Arrow cannot hold.
+            self._number_waiting()
+            self._ends.append(_numbers(self.entities, ends, len(ends)))
 
     def add_triples(self, triples: Sequence[Sequence[str]]) -> None:
         if triples:
@@ -54,8 +71,20 @@ class Collector:
 
     def take(self) -> Ids:
         """The facts added since the last call."""
-        chunks, self._chunks = self._chunks, []
-        return np.concatenate([np.empty((0, 3), np.int64), *chunks])
+        self._number_waiting()
+        ends, relations = (np.concatenate([np.empty(0, np.int64), *parts]) for parts in (self._ends, self._relations))
+        self._ends, self._relations = [], []
+        return np.stack([ends[::2], relations, ends[1::2]], axis=1)
+
+    def _number_waiting(self) -> None:
+        """Arrow finds the distinct names, so that the dictionary is asked only once for each."""
+        if self._waiting:
+            import pyarrow
+
+            chunks, self._waiting = pyarrow.chunked_array(self._waiting).dictionary_encode().chunks, []
+            names = chunks[-1].dictionary.to_pylist()
+            numbers = _numbers(self.entities, names, len(names))
+            self._ends += [numbers[chunk.indices.to_numpy()] for chunk in chunks]
 
     def aliases(self) -> Aliases:
         used = {name: labels for name, labels in self.labels.items() if name in self.entities or name in self.relations}

@@ -14,7 +14,7 @@ from folq.graph.columns import listed
 from folq.graph.files import decode, read_bytes
 from folq.graph.tables import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
 
-_FRAME_ROWS_AT_ONCE = 16 * ROWS_AT_ONCE
+_FRAME_ROWS_AT_ONCE = 1 << 16
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str)  # So `1e5` stays as it was written.
 
 

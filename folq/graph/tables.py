@@ -9,7 +9,8 @@ from folq.errors import DataError
 from folq.graph.collector import Collector
 from folq.graph.columns import Sample, choose_columns, id_space, listed
 
-SAMPLE_ROWS, ROWS_AT_ONCE = 1000, 4096
+SAMPLE_ROWS = 1000
+ROWS_AT_ONCE = 512  # With more alive at once, the garbage collector keeps going through every name read so far.
 
 Chunk = tuple[Sequence[int], list[list[str]]]
 """The numbers of some rows, and their cells column by column. A missing cell is empty."""
