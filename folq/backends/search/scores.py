@@ -43,7 +43,7 @@ _SETTLED_MEGABYTES = 64
 
 def default_beam(entity_count: int) -> int:
     """Wider in a small graph, where a source costs less."""
-    return min(128, max(16, (1 << 19) // entity_count))
+    return min(64, max(16, (1 << 19) // entity_count))
 
 
 def complement(scores: Scores) -> Scores:

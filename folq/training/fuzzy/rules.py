@@ -18,6 +18,7 @@ from folq.graph.sets import Ids
 _PATHS_PER_EDGE = 48
 _RULES_WEIGHED, _RULES_KEPT = 384, 64  # For each directed relation.
 _LEAST_EXAMPLES, _MOST_EXAMPLES = 50, 5000  # Likewise.
+_FEWEST_IN_HASTE = 16
 _ROUNDS = 20
 _DOUBT = 3.0
 """Wrong predictions charged to every rule, so that a few lucky ones do not make it certain."""
@@ -25,10 +26,15 @@ _DOUBT = 3.0
 Weights = NDArray[np.float32]
 
 
+def compile_kernels() -> None:
+    """On a graph of one fact, so that compiling is not taken for the pace of mining."""
+    mine_rules(Edges(np.array([[0, 0, 1]]), 2, 1), 0, np.random.default_rng(0), lambda: 0.0)
+
+
 def mine_rules(
     edges: Edges, examples: int, rng: np.random.Generator, spent: Callable[[], float]
 ) -> tuple[Ids, Ids, Weights]:
-    """Each rule's relation, steps and weights, sorted, from about `examples` edges. Fewer if time is `spent`."""
+    """Each rule's relation, steps and weights, sorted, from about `examples` edges. Fewer if time runs short."""
     index, (groups, targets) = Index.of(edges), edges.groups.pairs()
     order = rng.permutation(len(groups))
     order = order[edges.group_relations[groups[order]].argsort(kind="stable")]
@@ -36,12 +42,16 @@ def mine_rules(
     quotas = np.arange(_LEAST_EXAMPLES, _MOST_EXAMPLES, 10)
     quota = max((q for q in quotas if np.minimum(sizes, q).sum() <= examples), default=_LEAST_EXAMPLES)
     owners, steps, weights = [], [], []
+    tried, used = 0, 0.0
     for relation, members in enumerate(np.split(order, sizes.cumsum()[:-1])):
-        chosen = members[: quota if spent() < 1 else _LEAST_EXAMPLES]
+        # An example costs a hundred times more in a dense graph, so the pace so far sets what the rest can have.
+        before, share = spent(), (1 - spent()) / (edges.direction_count - relation)
+        chosen = members[: max(_FEWEST_IN_HASTE, min(quota, int(share * tried / used))) if used else quota]
         sources, ends = edges.group_sources[groups[chosen]], targets[chosen]
         popularity = (edges.follow(ends, relation ^ 1).counts - 0.9) / max(1, len(members))
         triples = np.stack([sources, np.full_like(sources, relation), ends], axis=1)
         found = _rules_of(index, edges.direction_count + 1, triples, edges.groups.counts[groups[chosen]], popularity)
+        tried, used = tried + len(chosen), used + spent() - before
         owners.append(np.full(len(found[0]), relation))
         steps.append(found[0])
         weights.append(found[1])

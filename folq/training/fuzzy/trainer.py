@@ -23,7 +23,7 @@ from folq.training.fuzzy.examples import Examples, draw_examples, row_count
 from folq.training.fuzzy.learner import VectorLearner
 from folq.training.fuzzy.profiles import fit_profiles
 from folq.training.fuzzy.recipe import FuzzyRecipe
-from folq.training.fuzzy.rules import mine_rules
+from folq.training.fuzzy.rules import compile_kernels, mine_rules
 from folq.training.progress import clock
 from folq.training.run import Run
 
@@ -73,7 +73,8 @@ def _with_rules(
     """A model with all that is found by counting."""
     edges = graph.edges("train")
     run.reporter.advance(0, "finding rules")
-    rules = mine_rules(edges, recipe.rule_examples, rng, run.budget.stage(0.15))
+    compile_kernels()
+    rules = mine_rules(edges, recipe.rule_examples, rng, run.budget.stage(0.2, least=0.15))
     profiled, profiles = fit_profiles(edges)
     run.reporter.say(f"Found {len(rules[0]):,} rules")
     sizes = {"dim": recipe.dim, "hidden": recipe.hidden, "rules": len(rules[0]), "profiled": profiles.shape[1]}
