@@ -193,7 +193,13 @@ def test_a_late_broken_row_is_found(tmp_path):
 
 
 def test_a_fact_that_reads_like_a_header_is_kept(tmp_path):
-    assert len(load_text(tmp_path, "source\ttype\tobject\nriver\ttype\tplace\n")) == 2
+    text = "source\ttype\tobject\nriver\ttype\tplace\n"
+    assert len(load_text(tmp_path, text + "river\thas\tsource\n")) == 3
+    assert len(load_text(tmp_path, "# 1 Hits\ttype\talbum\n" + text)) == 3
+    assert [len(load_text(tmp_path, text, header=header)) for header in (True, False)] == [1, 2]
+    assert len(load_text(tmp_path, text.replace("object", "target"))) == 1
+    with pytest.raises(folq.DataError, match="is this a header"):
+        load_text(tmp_path, text)
 
 
 def test_triples_in_memory():

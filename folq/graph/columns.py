@@ -98,6 +98,10 @@ def looks_like_header(cells: Sequence[str], choice: Sequence[str | int] | None) 
     return sum(map(bool, known)) >= 2 or any(set(names) <= set(folded) for names in (*_OF_TOOLS, *_LETTERS))
 
 
+def are_usual_ends(head: str, tail: str) -> bool:
+    return (fold(head), fold(tail)) in (*_ENDS, *((names[0], names[2]) for names in _LETTERS))
+
+
 def choose_columns(
     names: Sequence[str] | None, sample: Sample, choice: Sequence[str | int] | None, where: str
 ) -> Columns:

@@ -8,7 +8,7 @@ from operator import itemgetter
 from attrs import frozen
 
 from folq.errors import DataError
-from folq.graph.columns import listed
+from folq.graph.columns import are_usual_ends, listed
 from folq.graph.delimited import Delimited
 from folq.graph.tables import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
 
@@ -25,7 +25,7 @@ def read_table(file: Delimited, header: bool | None, is_header: Callable[[Sequen
     """
     filled = ((number, _trimmed(cells)) for number, cells in enumerate(file.rows()))
     top = list(islice((row for row in filled if row[1]), SAMPLE_ROWS))
-    start = None if header is False else _known_header(file, top, is_header)
+    start = None if header is False else _known_header(file, top, is_header, header)
     has_header = bool(header) or start is not None
     if start is None:
         start = _first_full_row(file, top)
@@ -37,13 +37,17 @@ def read_table(file: Delimited, header: bool | None, is_header: Callable[[Sequen
     # Two cells above rows of three are a broken fact, not an edge list.
     width = 3 if not has_header and len(first) == 2 and widths[3] >= widths[2] else len(first)
     if strict and header is None and not has_header and _may_be_header(file, number, first, body):
-        hint = "Pass header=True (--header) to skip it, or header=False (--no-header) if it is a fact."
-        raise DataError(f"{file.where(number)}: is this a header? {listed(first)}", hint=hint)
+        raise _unsettled(file, number, first)
     sample = [(cells + [""] * width)[:width] for cells in body]
     indent = min(next(i for i, cell in enumerate(cells) if cell) for cells in (first, *body))
     rows = _Body(file, number + has_header, width, indent, first if has_header else None, strict)
     skipped = f"skipped above: {listed([' '.join(cells).strip() for _, cells in top[:start]])}" if start else ""
     return Table(str(file.path), rows.names, sample, rows.chunks, file.where, skipped)
+
+
+def _unsettled(file: Delimited, number: int, cells: Sequence[str]) -> DataError:
+    hint = "Pass header=True (--header) to skip it, or header=False (--no-header) if it is a fact."
+    return DataError(f"{file.where(number)}: is this a header? {listed(cells)}", hint=hint)
 
 
 def _trimmed(row: list[str]) -> list[str]:
@@ -57,12 +61,20 @@ def _is_title(cells: Sequence[str]) -> bool:
     return sum(map(bool, cells)) == 1 or f"{cells[0]} ".startswith(("# ", "% "))
 
 
-def _known_header(file: Delimited, top: Sequence[_Row], is_header: Callable[[Sequence[str]], bool]) -> int | None:
+def _known_header(
+    file: Delimited, top: Sequence[_Row], is_header: Callable[[Sequence[str]], bool], header: bool | None
+) -> int | None:
     for position, (number, names) in enumerate(top[:_TITLE_ROWS]):
         if not is_header(names) or (names[0] in "#%" and names[0] and len(top[-1][1]) < len(names)):
             continue
-        if len(names) == 3 and any(cells[1:2] == names[1:2] for _, cells in top if cells != names):
-            continue  # Its relation recurs, so `source type object` is a fact of this graph.
+        others = [cells for _, cells in top if cells != names]
+        if not header and len(names) == 3 and any(cells[1:2] == names[1:2] for cells in others):
+            # Its relation recurs, so `source type object` may be a fact of this graph.
+            is_first = not any(cells[1:2] == names[1:2] or not _is_title(cells) for _, cells in top[:position])
+            if not (is_first and all(map({names[0], names[2]}.isdisjoint, others))):
+                continue
+            if not are_usual_ends(names[0], names[2]):
+                raise _unsettled(file, number, names)
         if len(names) > 2 and any(len(c) == len(names) and all(c) and not _is_title(c) for _, c in top[:position]):
             hint = "Remove the rows above it, or pass header=False (--no-header) if it is a fact."
             raise DataError(f"{file.where(number)}: a header below what look like facts", hint=hint)
@@ -77,7 +89,9 @@ def _first_full_row(file: Delimited, top: Sequence[_Row]) -> int:
         hint = "Each row is one fact: head, relation and tail, separated by tabs or commas."
         raise DataError(f"{file.where(top[0][0])}: only one column ({listed(top[0][1])})", hint=hint)
     relations = {cells[-2] for _, cells in top[start:] if len(cells) > 2}
-    for number, cells in top[:start] if start else ():
+    for position, (number, cells) in enumerate(top[:start] if start else ()):
+        if len(cells) == len(top[-1][1]) > 2 and cells[-2] in relations:
+            return position  # A fact whose head only looks like a comment.
         # A lone cell above the table is a title, unless it looks like a fact that lost its separators.
         if len(words := cells[-1].replace(",", " ").split()) > 1 and relations.intersection(words[1:-1] or words[1:]):
             raise DataError(f"{file.where(number)}: a head, relation or tail is missing ({listed(cells)})")

@@ -41,10 +41,8 @@ def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     graph, held_out = run.begin(graph, name, f"vectors of {recipe.dim}", _MOST_HELD_OUT)
     budget, rng = run.budget, np.random.default_rng(run.seed)
     model = run.resumed[0] if run.resumed else _with_rules(graph, name, recipe, held_out, rng, run)
-    backend, learner = (
-        cast(Fuzzy, model.backend).cpu(),
-        VectorLearner(graph.edges("train"), recipe, rng, run.device, run.bf16),
-    )
+    backend = cast(Fuzzy, model.backend).cpu()
+    learner = VectorLearner(graph.edges("train"), recipe, rng, run.device, run.bf16)
     if run.resumed:
         state = run.resumed[1]
         learner.restore(state["learner"], backend.entity_vectors, backend.relation_vectors)
