@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from folq.backends.search.scores import Search, complement
 from folq.backends.search.tuples import score_rows
@@ -57,7 +57,7 @@ class Proof:
         return min((fact for fact in self.facts if fact.status != "stored"), key=lambda fact: fact.score, default=None)
 
     def to_dict(self) -> dict[str, Any]:
-        facts = [{name: getattr(fact, name) for name in Fact.__match_args__} for fact in self.facts]
+        facts = [asdict(fact) for fact in self.facts]
         weakest = self.weakest and self.weakest.text
         return {"bindings": self.bindings, "facts": facts, "weakest": weakest, "note": self.note}
 

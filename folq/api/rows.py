@@ -16,7 +16,7 @@ from folq.backends.search.tuples import best_rows, score_rows
 from folq.compiler.conjuncts import needs_absence
 from folq.compiler.program import Program
 from folq.graph.graph import Graph
-from folq.graph.sets import Ids, Mask, distinct_rows
+from folq.graph.sets import Ids, Mask, distinct_rows, leading
 
 DEFAULT_PREDICTIONS = 10
 
@@ -135,9 +135,7 @@ def _unrefuted(program: Program, ids: Sequence[int], graph: Graph) -> Mask:
 def _best(scored: _Scored, selection: Selection, count: int, graph: Graph) -> Ids:
     """The places of the best `count` predictions."""
     places = selection.passes(scored.scores).nonzero()[0][: None if count else 0]
-    if 0 < count < len(places):
-        own = scored.scores[places]
-        places = places[own >= np.partition(own, -count)[-count]]  # With all that tie at the cut.
+    places = places[leading(scored.scores[places], count)]
     names = graph.entity_names.sort_keys[scored.others[places]]
     return places[np.lexsort((*names.T[::-1], -scored.scores[places]))][:count]
 

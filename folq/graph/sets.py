@@ -107,3 +107,9 @@ def find(ordered: Ids, keys: Ids) -> tuple[Ids, Mask]:
         return np.zeros(len(keys), np.int64), np.zeros(len(keys), bool)
     positions = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)
     return positions, ordered[positions] == keys
+
+
+def leading(values: NDArray[np.floating], count: int, above: float = -np.inf) -> Ids:
+    """The places of the `count` largest values over `above` and their ties. A `count` of 0 sets no bound."""
+    cut = np.partition(values, -count)[-count] if 0 < count < len(values) else above
+    return (values >= cut if cut > above else values > above).nonzero()[0]

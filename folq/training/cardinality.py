@@ -18,7 +18,7 @@ def correlate_sizes(model: Model, graph: Graph, sets: Sequence[Queries], union: 
     """Against the easy and hard answers together. A shape is left out if it has no size, or nothing varies."""
     found = {}
     for queries in sets:
-        parts = (queries.take(slice(i, i + _QUERIES_AT_ONCE)) for i in range(0, len(queries), _QUERIES_AT_ONCE))
+        parts = queries.parts(_QUERIES_AT_ONCE)
         measured = [own for part in parts if (own := model.set_sizes(part.batch(union), graph)) is not None]
         counts = (queries.answers.counts + queries.easy.counts).astype(np.float64)
         if measured and np.ptp(sizes := np.concatenate(measured, dtype=np.float64)) and np.ptp(counts):

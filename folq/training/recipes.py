@@ -15,8 +15,8 @@ from folq.graph.graph import Graph
 _PAPER_SHARES = dict.fromkeys(("1p", "2p", "3p", "2i", "3i"), 1.0) | dict.fromkeys(NEGATION_SHAPES, 0.1)
 _DEFAULT_SHARES = {"1p": 1.0, "2p": 0.5, "3p": 0.5, "2i": 1.0, "3i": 1.0} | dict.fromkeys(NEGATION_SHAPES, 0.05)
 _FACTS_PER_MINUTE = 25_000
-_STEPS_PER_MINUTE = 2000  # On two cores, roughly. It sizes a model whose budget is in steps.
-_MOST_TABLE_FLOATS = 1 << 27
+STEPS_PER_MINUTE = 2000  # On two cores, roughly. It sizes a model whose budget is in steps.
+MOST_TABLE_FLOATS = 1 << 27
 
 
 @frozen(kw_only=True)
@@ -115,10 +115,10 @@ def default_minutes(graph: Graph) -> float:
 
 def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int | None) -> Recipe:
     """Wider as the budget grows, but no wider than the graph can use or memory can hold. Tuned on `valid`."""
-    minutes = minutes or (steps or 1) / _STEPS_PER_MINUTE
+    minutes = minutes or (steps or 1) / STEPS_PER_MINUTE
     entities = len(graph.entities)
     floats = min(128 * minutes**0.3, 4 * entities**0.5, 384)
-    floats = 32 * max(1, min(max(2, round(floats / 32)), _MOST_TABLE_FLOATS // (32 * entities)))  # For each entity.
+    floats = 32 * max(1, min(max(2, round(floats / 32)), MOST_TABLE_FLOATS // (32 * entities)))  # For each entity.
     # A narrow margin keeps a small graph from being learned by heart, missing facts included.
     gamma = round(min(20, max(3, 0.06 * len(graph.facts("train")) ** 0.5)))
     recipe = Recipe(

@@ -39,7 +39,7 @@ def measure_in_detail(
             drawn = sample(queries.shape, min(len(queries), _unselected(queries.shape)), np.random.default_rng(0), full)
             unselected = model.score([drawn.batch(union)], graph, stored, beam)
             deque(_noting_predictions(drawn, unselected, stored, full, predictions[f"{_kind(queries.shape)}, any"]), 0)
-        parts = [queries.take(slice(i, i + _QUERIES_AT_ONCE)) for i in range(0, len(queries), _QUERIES_AT_ONCE)]
+        parts = queries.parts(_QUERIES_AT_ONCE)
         # The frequency is the same from every source, so the best source is beam enough.
         guesses = score_batches([queries.batch()], stored, graph.entity_names.sort_keys, FrequencyLinks(stored), 1)
         traversed = np.concatenate([_traversal_ranks(part, stored) for part in parts])

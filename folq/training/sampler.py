@@ -46,6 +46,9 @@ class Queries:
     def take(self, rows: Ids | Mask | slice) -> "Queries":
         return Queries(self.shape, self.ids[rows], self.answers.take(rows), self.easy.take(rows))
 
+    def parts(self, size: int) -> list["Queries"]:
+        return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]
+
     def batch(self, union: str = "dnf") -> Batch:
         return shape_batch(self.shape, self.ids, union)
 

@@ -30,7 +30,7 @@ from folq.compiler.plan import (
     walk,
 )
 from folq.graph.edges import Edges
-from folq.graph.sets import Ids
+from folq.graph.sets import Ids, leading
 from folq.language.syntax import Variable
 
 CAUTION = 4.0
@@ -93,8 +93,7 @@ class Search:
 
     def best(self, priority: NDArray[np.floating], count: int) -> Ids:
         """The entities of highest priority above 0, best first."""
-        cut = np.partition(priority, -count)[-count] if 0 < count < len(priority) else 0
-        chosen = (priority >= cut if cut else priority > 0).nonzero()[0]
+        chosen = leading(priority, count, above=0)
         self.approximate |= self.links is not None and bool(np.count_nonzero(priority) > count)
         return chosen[np.lexsort((self.order[chosen], -priority[chosen]))[:count]]
 

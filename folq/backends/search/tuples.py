@@ -9,7 +9,7 @@ from folq.backends.protocol import Scores
 from folq.backends.search.scores import Search, is_guide
 from folq.backends.traversal import Bindings
 from folq.compiler.plan import Intersect, Plan, Step
-from folq.graph.sets import Ids, distinct_rows
+from folq.graph.sets import Ids, distinct_rows, leading
 from folq.language.syntax import Variable
 
 _GIVEN_ROWS_BREADTH = 8  # Given rows are worth scoring, so more of them are than of a search's guesses.
@@ -91,8 +91,7 @@ def _extend(
 ) -> tuple[_Partial, bool]:
     """The `most` best of `kept` and of the rows that fill `column` of one `before`, and whether there were more."""
     flat = priorities.ravel()
-    cut = np.partition(flat, -most)[-most] if 0 < most < len(flat) else 0
-    owners, entities = np.divmod((flat >= cut if cut else flat > 0).nonzero()[0], priorities.shape[1])
+    owners, entities = np.divmod(leading(flat, most, above=0), priorities.shape[1])
     rows = before.rows[owners]
     rows[:, column] = entities
     found = kept.joined(_Partial(rows, scores[owners, entities], priorities[owners, entities]))

@@ -3,9 +3,7 @@
 from attrs import frozen
 
 from folq.graph.graph import Graph
-
-_STEPS_PER_MINUTE = 2000  # On two cores, roughly. It sizes a model whose budget is in steps.
-_MOST_TABLE_FLOATS = 1 << 27
+from folq.training.recipes import MOST_TABLE_FLOATS, STEPS_PER_MINUTE
 
 
 @frozen(kw_only=True)
@@ -32,6 +30,6 @@ def default_minutes(graph: Graph) -> float:
 
 
 def default_recipe(graph: Graph, minutes: float | None, steps: int | None) -> FuzzyRecipe:
-    minutes, entities = minutes or (steps or 1) / _STEPS_PER_MINUTE, len(graph.entities)
-    floats = min(256 * max(minutes, 0.1) ** 0.4, 1024, 16 * entities**0.5, _MOST_TABLE_FLOATS / entities)
+    minutes, entities = minutes or (steps or 1) / STEPS_PER_MINUTE, len(graph.entities)
+    floats = min(256 * max(minutes, 0.1) ** 0.4, 1024, 16 * entities**0.5, MOST_TABLE_FLOATS / entities)
     return FuzzyRecipe(dim=32 * max(1, round(floats / 32)), rule_examples=round(60_000 * max(minutes, 0.1)))
