@@ -38,7 +38,7 @@ def one_loss(name, paper, world, device):
     torch.manual_seed(0)
     with torch.device(device if device == "meta" else "cpu"):
         model = backend(len(world.entities), 16, **{key: min(value, 8) for key, value in recipe.sizes.items()})
-    shares = {shape: 1 for shape in recipe.shares if shape in supported_shapes(backend.operators)}
+    shares = {shape: 1 for shape in recipe.shares if shape in supported_shapes(model.operators)}
     loss = batch_loss(model if device == "meta" else model.to(device), Feed(world, shares, rng).draw(20), recipe, rng)
     loss.backward()
     return loss, [parameter.grad for parameter in model.parameters() if parameter.grad is not None]

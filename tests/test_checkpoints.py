@@ -9,7 +9,7 @@ from test_training import RING, same_weights, train
 
 import folq
 from folq.backends import bundle
-from folq.training import checkpoints, feed
+from folq.training import checkpoints, feed, recipes
 from folq.training.fuzzy.learner import VectorLearner
 from folq.training.learner import Learner
 
@@ -54,6 +54,19 @@ def test_a_resumed_run_gives_the_same_model(tmp_path, monkeypatch, name, options
     assert same_weights(train(RING, name, out=tmp_path, resume=True, **options), whole)
     assert contents(tmp_path) == finished
     assert "checkpoint.safetensors" not in finished
+
+
+def test_a_run_resumes_while_its_teacher_trains_and_after(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(feed, "_POOL_SIZE", 64)
+    monkeypatch.setattr(recipes, "_LEAST_MINUTES_FOR_TEACHER", 0)
+    whole = train(RING, steps=100)
+    assert whole.training["queries"] == "sampled with guesses"
+    interrupt_at(monkeypatch, [3])
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            train(RING, steps=100, out=tmp_path, resume=True, progress=True)
+    assert "teacher: Resuming from step 4" in capsys.readouterr().err
+    assert same_weights(train(RING, steps=100, out=tmp_path, resume=True), whole)
 
 
 @pytest.fixture
@@ -108,6 +121,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(stopped, monkeypatch):
 
 
 def test_a_resumed_run_gets_only_the_minutes_that_were_left(stopped, monkeypatch):
+    monkeypatch.setattr(recipes, "_LEAST_MINUTES_FOR_TEACHER", 11)
     interrupt_at(monkeypatch, [3])
     with pytest.raises(KeyboardInterrupt):
         train(RING, minutes=10, out=stopped, overwrite=True)

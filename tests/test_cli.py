@@ -27,7 +27,7 @@ def test_train_ask_and_evaluate(tmp_path, capsys):
     assert len(rows) == 11
 
     result = json.loads(output(capsys, "eval", "world", "--model", tmp_path, "--format", "json"))
-    assert (len(result["shapes"]), result["split"], result["negation"]) == (9, "valid", None)
+    assert (len(result["shapes"]), result["split"]) == (14, "valid")
     assert f"{100 * result['positive']['mrr']:.1f}" in printed.out
 
     assert train.main(arguments) == 2

@@ -44,6 +44,35 @@ def test_without_the_residual_a_layer_replaces_the_state():
     torch.testing.assert_close(states[1, True], states[0, True] + states[1, False])
 
 
+def test_bidag_learns_to_exclude():
+    facts = [(f"g{size}", "has", f"n{i}") for size in range(2, 8) for i in range(0, 60, size)]
+    graph, model = folq.load(facts), train(facts, "bidag", steps=300, validate=False)
+    scores = dict(zip(graph.entities, folq.query("has(g2, ?X) and not has(g3, ?X)").scores(graph, model), strict=True))
+    kept, excluded = ([scores[f"n{i}"] for i in range(0, 60, 2) if bool(i % 3) == flag] for flag in (True, False))
+    assert np.median(kept) > np.quantile(excluded, 0.8)
+
+
+def test_bidag_ranks_a_bare_negation_by_negated_scores():
+    model = train(RING, "bidag", steps=2)
+    a, b, *negated = (
+        folq.query(text).scores(RING, model)
+        for text in (
+            "next(n0, ?X)",
+            "skip(n5, ?X)",
+            "not next(n0, ?X)",
+            "not next(n0, ?X) and not skip(n5, ?X)",
+            "next(n0, ?X) -> skip(n5, ?X)",
+        )
+    )
+    np.testing.assert_allclose(negated, [-a, -np.maximum(a, b), np.maximum(-a, b)], atol=1e-5)
+
+
+def test_the_papers_bidag_has_no_negation(tmp_path):
+    train(RING, "bidag", steps=1, sizes={"negation": False}, out=tmp_path)
+    with pytest.raises(folq.UnsupportedQuery, match="this bidag model cannot represent negation"):
+        folq.query("not next(n0, ?X)").answer(RING, tmp_path)
+
+
 def test_sizes_are_saved_and_checked(tmp_path):
     command = ["world", "--model", "cyle", "--steps", "1", "--no-eval", "--size", "dim=5", "--size", "activation=ReLU"]
     assert train_main([*command, "--out", str(tmp_path)]) == 0

@@ -10,11 +10,12 @@ import folq
 from folq.api import training
 from folq.backends.registry import backend_class
 from folq.graph.sets import Sets
-from folq.training import budget, learner
-from folq.training.feed import Feed
+from folq.training import budget, learner, recipes, trainer
+from folq.training.feed import Feed, Guesses
 from folq.training.fuzzy.learner import VectorLearner
-from folq.training.losses import batch_loss
+from folq.training.losses import _LogSumExp, batch_loss
 from folq.training.recipes import default_recipe, paper_recipe
+from folq.training.row_optimiser import RowAdam
 from folq.training.sampler import Queries
 
 MODELS = pytest.mark.parametrize("name", ["bidag", "cyle"])
@@ -141,6 +142,53 @@ def test_the_default_loss_never_counts_an_answer_as_a_negative(world):
         assert batch_loss(model, everything, evolve(recipe, paper=True), np.random.default_rng(0)) > 100
 
 
+def test_the_sparse_gradient_of_the_softmax_is_near_the_true_one():
+    scores = (3 * torch.randn(20, 500, generator=torch.Generator().manual_seed(0))).requires_grad_()
+    filtered = torch.stack([torch.arange(20), scores.argmax(1)])
+    ours, true = _LogSumExp.apply(scores, filtered), scores.index_put(tuple(filtered), torch.tensor(-1e9)).logsumexp(1)
+    torch.testing.assert_close(ours[:, 0], true)
+    sparse, dense = (torch.autograd.grad(total.sum(), scores)[0] for total in (ours, true))
+    assert (sparse == 0).float().mean() > 0.5
+    assert (sparse - dense).abs().sum(1).mean() < 0.1  # Under 5% of the mass has moved.
+
+
+def test_updating_rows_equals_dense_adam_without_momentum():
+    generator = torch.Generator().manual_seed(0)
+    tables = [torch.nn.Embedding.from_pretrained(torch.ones(9, 4), freeze=False, sparse=flag) for flag in (True, False)]
+    optimisers = (
+        RowAdam([{"params": [tables[0].weight], "lr": 0.1}]),
+        torch.optim.Adam([tables[1].weight], 0.1, (0.0, 0.999)),
+    )
+    for _ in range(60):
+        rows, targets = torch.randint(9, (3,), generator=generator), torch.randn(3, 4, generator=generator)
+        for table, optimiser in zip(tables, optimisers, strict=True):
+            optimiser.zero_grad()
+            (table(rows) - targets).square().sum().backward()
+            optimiser.step()
+    torch.testing.assert_close(tables[0].weight, tables[1].weight, atol=1e-4, rtol=0)
+
+
+def test_a_guess_is_an_answer_as_often_as_its_chance():
+    graph = folq.load([("a", "r", "b"), ("c", "r", "d")])
+    a, d = graph.entity_names.lookup("ad")
+    guesses = Guesses(np.array([[a, 0, d]]), np.array([0.25], np.float32))
+    feed = Feed(graph, {"1p": 1}, np.random.default_rng(0), guesses=guesses)
+    assert 30 < sum(feed._sample("1p", 40).answers.counts.max() == 2 for _ in range(200)) < 70
+
+
+def test_the_teacher_guesses_held_out_facts_and_no_stored_one(world, monkeypatch):
+    seen, guess = [], trainer.guess_missing_facts
+    monkeypatch.setattr(recipes, "_LEAST_MINUTES_FOR_TEACHER", 0)
+    monkeypatch.setattr(
+        trainer, "guess_missing_facts", lambda *given: seen.extend([given[1], guess(*given)]) or seen[1]
+    )
+    train(world, "gqe", steps=300, batch_size=256, validate=False)
+    graph, guesses = seen
+    heads, relations, tails = guesses.facts[np.argsort(-guesses.chances)].T
+    assert not graph.edges("train").has(heads, 2 * relations, tails).any()
+    assert graph.edges("valid").has(heads, 2 * relations, tails)[:100].sum() > 20  # Chance is below 0.01.
+
+
 @MODELS
 def test_the_paper_preset(name):
     model = train(RING, name, preset="paper", steps=3, batch_size=8, precision="fp32", validate=False)
@@ -162,8 +210,7 @@ def test_the_papers_schedules(world, name, rates):
     assert next(iter(run.optimisers[0].state.values()))["step"] == (1 if name == "cyle" else 4)
 
 
-def test_a_large_table_is_updated_only_where_it_is_used(monkeypatch, world):
-    monkeypatch.setattr(learner, "_SPARSE_BELOW", 100)
+def test_a_large_table_is_updated_only_where_it_is_used(world):
     start, after = (train(world, "bidag", steps=steps, batch_size=4, validate=False) for steps in (1, 2))
     changed = (start.backend.entities.weight != after.backend.entities.weight).any(1)
     assert 0 < changed.sum() < len(world.entities)

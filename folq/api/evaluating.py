@@ -73,7 +73,8 @@ def evaluate(
 
 def _caveats(model: Model, split: str) -> tuple[str, ...]:
     if "missing_share" not in model.training:
-        return ()
+        taught = split == "valid" and model.training.get("queries") == "sampled with guesses"
+        return ("The model's teacher was calibrated on valid, so these figures flatter it a little.",) * taught
     assumption = f"Scores assume that the stored facts lack {model.training['missing_share']:.1%} of the true ones."
     flattery = "The model was calibrated on valid, so these figures flatter it."
     return (assumption, flattery) if split == "valid" else (assumption,)

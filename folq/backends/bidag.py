@@ -1,23 +1,26 @@
 """BiDAG: predict along the query's edges, then calibrate in both directions (Xu et al., 2023).
 
 It follows the authors' released code, which swaps the paper's input and state in both GRUs.
-A state is one point, [n, d].
+A state is one point, [n, d]. The paper has no negation: the complement is our extension.
 """
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear
 
-from folq.backends.embedding import Embedding, affine, attend
+from folq.backends.embedding import Embedding, affine, attend, mlp
 from folq.backends.interpreter import Value, interpret, join
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.lanes import with_sign_of
-from folq.backends.protocol import Batch
+from folq.backends.protocol import Batch, Scores
 from folq.backends.variable_graph import Vertex, variable_graphs, vertices_near
-from folq.compiler.plan import Anchor, Intersect, Project
+from folq.compiler.plan import Anchor, Complement, Intersect, Node, Project
+from folq.graph.edges import Edges
+from folq.graph.sets import Ids
 
 
 def l1_term(query: Any, entity: Any) -> Any:
@@ -92,8 +95,12 @@ class Calibration(nn.Module):
         return linear((attention @ incoming).flatten(1), *folded.mix)
 
 
+def _only_excludes(node: Node) -> bool:
+    return isinstance(node, Complement) or (isinstance(node, Intersect) and all(map(_only_excludes, node.parts)))
+
+
 class BiDAG(Embedding):
-    operators = frozenset({Anchor, Project, Intersect})
+    operators = frozenset({Anchor, Project, Intersect, Complement})
     distance = Distance(l1_term, l1_slopes, query_channels=1, entity_channels=1)
 
     def __init__(
@@ -105,11 +112,17 @@ class BiDAG(Embedding):
         layers: int,
         heads: int,
         residual: bool = True,
+        negation: bool = False,
     ) -> None:
         super().__init__(entity_count, 1, dim, gamma)
-        self.relations, self.residual = self.table(direction_count, dim), residual
+        self.relations, self.residual = self.table(direction_count + 2 * negation, dim), residual
         self.gate, self.attention = Gate(dim), nn.Linear(dim, dim)
         self.layers = nn.ModuleList(Calibration(dim, heads) for _ in range(layers))
+        self.negation_label = direction_count  # Two more rows of the relation table, one for each way.
+        if negation:
+            self.negate = mlp(dim, dim, dim, activation=nn.ReLU)
+        else:
+            self.operators = self.operators - {Complement}
 
     @torch.no_grad()
     def take_head_start(self) -> None:
@@ -135,6 +148,21 @@ class BiDAG(Embedding):
     def intersect(self, branches: Tensor) -> Tensor:
         return attend(self.attention(branches), branches)
 
+    def complement(self, states: Tensor) -> Tensor:
+        return self.negate(states).float()
+
+    def score(self, batches: Sequence[Batch], stored: Edges | None = None) -> Scores:
+        if not any(_only_excludes(root) for batch in batches for root in batch.roots):
+            return super().score(batches)
+        return np.concatenate([np.max([self._score_root(root, b.ids) for root in b.roots], axis=0) for b in batches])
+
+    def _score_root(self, root: Node, ids: Ids) -> Scores:
+        """No point is near "everything except X", so that takes the negated scores of X."""
+        if not _only_excludes(root):
+            return super().score([Batch((root,), ids)])
+        scores = [self._score_root(operand, ids) for operand in root.operands]
+        return -scores[0] if isinstance(root, Complement) else np.min(scores, axis=0)
+
     def query_channels(self, roots: Sequence[Value]) -> Tensor:
         return self.target_states(roots)[-1].unsqueeze(1)
 
@@ -147,7 +175,7 @@ class BiDAG(Embedding):
 
     def target_states(self, roots: Sequence[Value]) -> list[Tensor]:
         """As predicted, and after each layer."""
-        with variable_graphs(roots) as targets:
+        with variable_graphs(roots, self.negation_label) as targets:
             stages = [join([target.states for target in targets])]
             for done, layer in enumerate(self.layers, 1):
                 assert isinstance(layer, Calibration)

@@ -42,4 +42,5 @@ def check_supported(program: Program, name: str, operators: frozenset[type]) -> 
         with suppress(ModelError):
             able += [] if obstacle(program, backend_class(other).operators) else [f'"{other}"']
     hint = f"Backends that can answer it: {', '.join(able)}. For exact answers, ask without a model."
+    name = f"this {name} model" if f'"{name}"' in able else name  # It was built without some operator.
     raise UnsupportedQuery(f"{name} cannot {found[0]}", found[1], hint)

@@ -21,7 +21,7 @@ class Embedding(nn.Module):
     The score of entity v is γ - distance(query, v). A union takes the best score of its disjuncts.
     """
 
-    operators: ClassVar[frozenset[type]]
+    operators: frozenset[type]
     distance: ClassVar[Distance]
 
     def __init__(self, entity_count: int, entity_channels: int, dim: int, gamma: float) -> None:

@@ -33,8 +33,10 @@ def roots_of(plans: Sequence[Plan]) -> tuple[Node, ...]:
 
 
 class Backend(Protocol):
-    operators: ClassVar[frozenset[type]]
-    """The plan operators it implements. It is given no plan that uses another."""
+    @property
+    def operators(self) -> frozenset[type]:
+        """The plan operators it implements. It is given no plan that uses another."""
+        ...
 
     def score(self, batches: Sequence[Batch], stored: Edges) -> Scores:
         """[queries, entities] for the batches' queries in order; higher is better."""

@@ -9,7 +9,7 @@ from attrs import Factory, define
 from torch import Tensor
 
 from folq.backends.interpreter import Value, join
-from folq.compiler.plan import Intersect
+from folq.compiler.plan import Complement, Intersect
 from folq.graph.sets import Ids
 
 
@@ -22,13 +22,15 @@ class Vertex:
     """Each neighbour, with the directed relations that lead from it to here."""
 
     @classmethod
-    def of(cls, value: Value) -> "Vertex":
+    def of(cls, value: Value, negation: int) -> "Vertex":
+        """A complement is an edge too, with the label `negation`."""
         vertex = cls(value.states)
         for edge in value.operands if isinstance(value.node, Intersect) else [value]:
-            if edge.operands and edge.ids is not None:
-                source = cls.of(edge.operands[0])
-                vertex.senders.append((source, edge.ids))
-                source.senders.append((vertex, edge.ids ^ 1))
+            labels = np.full(edge.size, negation) if isinstance(edge.node, Complement) else edge.ids
+            if edge.operands and labels is not None:
+                source = cls.of(edge.operands[0], negation)
+                vertex.senders.append((source, labels))
+                source.senders.append((vertex, labels ^ 1))
         return vertex
 
     @staticmethod
@@ -41,9 +43,9 @@ class Vertex:
 
 
 @contextmanager
-def variable_graphs(roots: Sequence[Value]) -> Iterator[list[Vertex]]:
+def variable_graphs(roots: Sequence[Value], negation: int) -> Iterator[list[Vertex]]:
     """Each root's target. The links are cut afterwards, or their cycles would keep every state in memory."""
-    targets = [Vertex.of(root) for root in roots]
+    targets = [Vertex.of(root, negation) for root in roots]
     yield targets
     linked = list(targets)
     while linked:

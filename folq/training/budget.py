@@ -4,6 +4,8 @@ from time import monotonic
 
 from attrs import define, frozen
 
+from folq.training.recipes import STEPS_PER_MINUTE
+
 
 @define
 class Budget:
@@ -19,6 +21,11 @@ class Budget:
     @property
     def elapsed(self) -> float:
         return monotonic() - self.started
+
+    @property
+    def minutes(self) -> float:
+        """Its size. For steps, a rough one."""
+        return self.seconds / 60 if self.seconds else (self.steps or 1) / STEPS_PER_MINUTE
 
     def progress(self, steps_done: int) -> float:
         """From 0 to 1, and 1 or more when spent. It starts after the first step, which compiles kernels."""

@@ -12,10 +12,10 @@ from folq.backends.hardware import seeded
 from folq.training.feed import Feed
 from folq.training.losses import batch_loss
 from folq.training.recipes import Recipe
+from folq.training.row_optimiser import RowAdam
 from folq.training.sampler import Queries
 
 _PATHS = ("1p", "2p", "3p")
-_SPARSE_BELOW = 0.05  # Of the entity table touched by a step. Above it, fused dense Adam is the faster.
 
 
 class Learner:
@@ -23,8 +23,7 @@ class Learner:
         self.model, self.recipe, self.feed, self.rng, self.bf16 = model, recipe, feed, rng, bf16
         self.steps = self._stage = 0
         table = model.entities
-        touched = recipe.negatives + recipe.batch_size * (2 + recipe.positives)
-        self._sparse = not recipe.paper and touched < _SPARSE_BELOW * table.num_embeddings
+        self._sparse = not recipe.paper
         # Look-ups give sparse gradients. For dense Adam they add into one buffer, with no table-sized temporary.
         table.sparse = True
         self._table_grad = table.weight.grad = None if self._sparse else torch.zeros_like(table.weight)
@@ -84,6 +83,6 @@ class Learner:
         networks = [parameter for parameter in self.model.parameters() if all(parameter is not t for t in tables)]
         if self._sparse:
             tables = [table for table in tables if table is not entities]
-            optimisers.append(torch.optim.SparseAdam([{"params": [entities], "factor": self.recipe.table_rate}]))
+            optimisers.append(RowAdam([{"params": [entities], "factor": self.recipe.table_rate}]))
         groups = [{"params": tables, "factor": self.recipe.table_rate}, {"params": networks, "factor": 1.0}]
         return [*optimisers, torch.optim.Adam(groups, fused=True)]

@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid, softplus
+from torch.nn.functional import logsigmoid, softplus, threshold
 
 from folq.backends.embedding import Embedding
-from folq.graph.sets import Ids, Sets
+from folq.graph.sets import Ids, Sets, distinct, find
 from folq.training.recipes import Recipe
 from folq.training.sampler import Queries
 
 _FILTERED = -1e3  # A score that counts for nothing, yet leaves the sums their precision.
+_NEGLIGIBLE = 0.003  # Of the best negative's share of the softmax.
+_MARGIN_WEIGHT = 0.2
 
 
 def batch_loss(model: Embedding, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator) -> Tensor:
@@ -31,7 +34,8 @@ def _margin_loss(
     """
     positives = np.concatenate([part.answers.choose(rng) for part in batch])
     negatives = rng.integers(model.entities.num_embeddings, size=(len(queries), recipe.negatives))
-    scores = _score_listed(model, queries, np.concatenate([positives, negatives], axis=1))
+    listed = np.concatenate([positives, negatives], axis=1)
+    scores = _score_listed(model, queries, listed, whole_table=listed.size >= model.entities.num_embeddings)
     weights = (scores.new_tensor(np.concatenate([part.answers.counts for part in batch])) + 4).rsqrt()
     losses = -logsigmoid(scores[:, 0]) - logsigmoid(-scores[:, 1:]).mean(1)
     return (weights * losses).sum() / (2 * weights.sum())
@@ -40,23 +44,49 @@ def _margin_loss(
 def _softmax_loss(
     model: Embedding, queries: Tensor, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator
 ) -> Tensor:
-    """Each positive against a uniform sample of all non-answers, plus the margin loss on the same scores.
+    """Each positive against shared non-answers, plus a little of the margin loss on the same scores.
 
     The softmax orders entities within a query. The margin term pins the scale, which unions compare across queries.
     """
     count, device = model.entities.num_embeddings, queries.device
     answers = Sets.concatenate([part.answers for part in batch])
-    sampled = rng.choice(count, min(count, recipe.negatives), replace=False)
+    positives = answers.choose(rng, recipe.positives)
+    sampled = _negatives(positives[:, 0], min(count, recipe.negatives), count, rng)
     candidates = model.entity_channels(model.entities(torch.as_tensor(sampled, device=device)))
     negative = model.similarity(model.distance(queries, candidates))
-    rows, columns = torch.as_tensor(_answers_among(sampled, answers, count), device=device)
-    negative[rows, columns] = _FILTERED
-    positive = _score_listed(model, queries, answers.choose(rng, recipe.positives))
-    # This is logsumexp, whose own kernel is several times slower on scores far below the best.
-    rivals = negative[:, :1] - negative.log_softmax(1)[:, :1] + math.log(count / len(sampled))
-    losses = (softplus(rivals - positive) + softplus(-positive)).mean(1) + softplus(negative).mean(1)
-    weights = (positive.new_tensor(answers.counts) + 4) ** -0.25
-    return (weights * losses).sum() / weights.sum()
+    filtered = torch.as_tensor(_answers_among(sampled, answers, count), device=device)
+    typical = _LogSumExp.apply(negative, filtered) - math.log(len(sampled))
+    positive = _score_listed(model, queries, positives)
+    margin = softplus(-positive) + softplus(typical)
+    return (softplus(typical + math.log(count) - positive) + _MARGIN_WEIGHT * margin).mean()
+
+
+def _negatives(positives: Ids, size: int, entity_count: int, rng: np.random.Generator) -> Ids:
+    """Distinct entities: other queries' answers, which are the likelier rivals, for up to half, then random ones."""
+    likely = rng.permutation(distinct(positives))[: size // 2]
+    drawn = rng.choice(entity_count, size, replace=False)
+    return np.append(likely, drawn[~find(np.sort(likely), drawn)[1]])[:size]
+
+
+class _LogSumExp(torch.autograd.Function):
+    """Of each row, less the `filtered` pairs.
+
+    About 95% of the scores are too low to matter. They get a gradient of exactly 0, which the distance kernel skips.
+    """
+
+    @staticmethod
+    def forward(context: Any, scores: Tensor, filtered: Tensor) -> Tensor:
+        scores = scores.index_put(tuple(filtered), scores.new_tensor(_FILTERED))
+        best = scores.amax(1, keepdim=True)
+        shares = scores.sub_(best).clamp_(min=-30).exp_()  # exp is slow where it underflows.
+        total = shares.sum(1, keepdim=True)
+        context.save_for_backward(threshold(shares, _NEGLIGIBLE, 0, inplace=True))
+        return best + total.log()
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        (shares,) = context.saved_tensors
+        return shares * (upstream / shares.sum(1, keepdim=True)), None
 
 
 def _answers_among(sampled: Ids, answers: Sets, entity_count: int) -> Ids:
@@ -68,10 +98,10 @@ def _answers_among(sampled: Ids, answers: Sets, entity_count: int) -> Ids:
     return np.stack([rows[columns >= 0], columns[columns >= 0]])
 
 
-def _score_listed(model: Embedding, queries: Tensor, entities: Ids) -> Tensor:
-    """Score [n, k] entities, transforming each distinct one once."""
+def _score_listed(model: Embedding, queries: Tensor, entities: Ids, whole_table: bool = False) -> Tensor:
+    """Score [n, k] entities, transforming each distinct one once. Only `whole_table` makes a dense gradient."""
     rows = model.entities.weight
-    if entities.size < len(rows):
+    if not whole_table:
         used, places = np.unique(entities, return_inverse=True)
         rows, entities = model.entities(torch.as_tensor(used, device=queries.device)), places.reshape(entities.shape)
     chosen = torch.as_tensor(entities, device=queries.device)

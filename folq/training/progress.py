@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
@@ -14,15 +15,21 @@ def clock(seconds: float) -> str:
 
 class Reporter:
     def __init__(self, bar: Progress, enabled: bool) -> None:
-        self._bar, self._enabled = bar, enabled
+        self._bar, self._enabled, self._prefix = bar, enabled, ""
         self._task = bar.add_task("preparing", total=1.0)
+
+    def within(self, part: str) -> "Reporter":
+        """The same bar, for a part of the run that has its own progress."""
+        inner = copy(self)
+        inner._prefix = f"{part}: "
+        return inner
 
     def say(self, line: str) -> None:
         if self._enabled:
-            self._bar.console.print(line, markup=False, emoji=False, highlight=False, soft_wrap=True)
+            self._bar.console.print(self._prefix + line, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
     def advance(self, progress: float, status: str) -> None:
-        self._bar.update(self._task, completed=progress, description=status)
+        self._bar.update(self._task, completed=progress, description=self._prefix + status)
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from folq.graph.graph import Graph
 _PAPER_SHARES = dict.fromkeys(("1p", "2p", "3p", "2i", "3i"), 1.0) | dict.fromkeys(NEGATION_SHAPES, 0.1)
 _DEFAULT_SHARES = {"1p": 1.0, "2p": 0.5, "3p": 0.5, "2i": 1.0, "3i": 1.0} | dict.fromkeys(NEGATION_SHAPES, 0.05)
 _FACTS_PER_MINUTE = 25_000
+_LEAST_MINUTES_FOR_TEACHER = 2
 STEPS_PER_MINUTE = 2000  # On two cores, roughly. It sizes a model whose budget is in steps.
 MOST_TABLE_FLOATS = 1 << 27
 
@@ -39,6 +40,10 @@ class Recipe:
     positives: int = 1
     table_rate: float = 1.0
     """How many times faster the entity and relation tables learn than the networks."""
+    emphasis: float = 0.0
+    """A one-hop query is drawn in proportion to this power of its number of answers."""
+    guessing: float = 0.0
+    """How many times as many of a teacher's guesses join the facts as it expects to be true. 0 is no teacher."""
 
     @property
     def in_stages(self) -> bool:
@@ -113,11 +118,17 @@ def default_minutes(graph: Graph) -> float:
     return round(min(30.0, max(0.3, len(graph.facts("train")) / _FACTS_PER_MINUTE)), 1)
 
 
+def _affords_teacher(graph: Graph, minutes: float) -> bool:
+    """By a rough cost of guessing on two cores, which scores every entity for about as many sources as facts."""
+    seconds = len(graph.facts("train")) * (1.5e-4 + 6e-9 * len(graph.entities))
+    return minutes >= max(_LEAST_MINUTES_FOR_TEACHER, seconds / 60 / 0.15)
+
+
 def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int | None) -> Recipe:
     """Wider as the budget grows, but no wider than the graph can use or memory can hold. Tuned on `valid`."""
     minutes = minutes or (steps or 1) / STEPS_PER_MINUTE
     entities = len(graph.entities)
-    floats = min(128 * minutes**0.3, 4 * entities**0.5, 384)
+    floats = min(128 * minutes**0.25, 4 * entities**0.5, 384)
     floats = 32 * max(1, min(max(2, round(floats / 32)), MOST_TABLE_FLOATS // (32 * entities)))  # For each entity.
     # A narrow margin keeps a small graph from being learned by heart, missing facts included.
     gamma = round(min(20, max(3, 0.06 * len(graph.facts("train")) ** 0.5)))
@@ -129,18 +140,20 @@ def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int |
         negatives=min(8 * floats, max(128, entities // 8)),
         # Rates that suit a minute leave a longer run noisy until its last steps.
         learning_rate=min(3e-3, 0.384 / floats) * max(1, minutes) ** -0.15,
-        table_rate=max(1, 8 * max(1, minutes) ** -0.35),
+        table_rate=3,
+        emphasis=0.6,  # A source with many targets is the likelier to lack one.
+        guessing=2 if _affords_teacher(graph, minutes) else 0,
         warmup=0.05,
     )
     if model == "bidag":
-        return evolve(recipe, sizes={**recipe.sizes, "layers": 1, "heads": 1})
+        return evolve(recipe, sizes={**recipe.sizes, "layers": 1, "heads": 1, "negation": True})
     if model in ("cyle", "betae", "cone"):  # A projection by a network, and a distance that costs more.
         sizes = {**recipe.sizes, "dim": floats if model == "cone" else floats // 2, "hidden": 2 * floats}
         return evolve(
             recipe,
             sizes=sizes,
             positives=4,
-            negatives=max(128, recipe.negatives // 2),
+            negatives=max(128, 3 * recipe.negatives // 4),
             learning_rate=recipe.learning_rate / 2,
             table_rate=recipe.table_rate * 2,
         )

@@ -1,6 +1,7 @@
 """What every training run shares, whatever it trains."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ class Run:
     validate: bool
     checkpoints: Checkpoints
     resumed: tuple[Model, State] | None
+    enclose: Callable[[Model, State], tuple[Model, State]] = lambda model, state: (model, state)
+    """For a run that is part of another: it turns its snapshot into the whole run's."""
 
     @property
     def precision(self) -> str:
@@ -41,7 +44,7 @@ class Run:
         self.reporter.say(f"Training {name} for {self.budget} on {self.device} ({self.precision}, {size})")
         kept_back = f", and {len(held_out):,} held out for validation" if len(held_out) else ""
         self.reporter.say(f"{len(graph.facts('train')):,} facts about {len(graph.entities):,} entities{kept_back}")
-        if self.resumed:
+        if self.resumed and "learner" in self.resumed[1]:
             self.reporter.say(f"Resuming from step {self.resumed[1]['learner']['steps']:,}")
         return graph, held_out
 
@@ -52,7 +55,7 @@ class Run:
         warnings.warn(f"{problem}; keeping the best model so far", stacklevel=5)
 
     def offer_checkpoint(self, snapshot: Snapshot, now: bool = False) -> None:
-        self.checkpoints.offer(snapshot, self.reporter.say, now)
+        self.checkpoints.offer(lambda: (taken := snapshot()) and self.enclose(*taken), self.reporter.say, now)
 
     def record(self) -> dict[str, Any]:
         seconds = round(self.budget.elapsed, 1)

@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 import torch
-from attrs import asdict, evolve
+from attrs import asdict, astuple, evolve
 
 from folq.backends.embedding import Embedding
 from folq.backends.hardware import seeded
@@ -15,18 +15,19 @@ from folq.compiler.shapes import POSITIVE_SHAPES
 from folq.graph.graph import Graph
 from folq.training.checkpoints import State
 from folq.training.evaluation import held_out_queries, measure, supported_shapes
-from folq.training.feed import Feed
+from folq.training.feed import Feed, Guesses
 from folq.training.learner import Learner
 from folq.training.metrics import mean_over
 from folq.training.progress import clock
 from folq.training.recipes import Recipe
 from folq.training.run import Run
+from folq.training.teacher import guess_missing_facts
 
 _MOST_HELD_OUT = 2000
 _VALIDATIONS = 10
 _STEPS_BETWEEN_VALIDATIONS = 100  # At least.
 _STEPS_BETWEEN_LOOKS = 10  # At the loss, which makes a GPU wait.
-_SCORES_PER_SHAPE = 4_000_000  # In one validation.
+_SCORES_PER_SHAPE = 4_000_000  # In one validation, and as many again for each 5 minutes of the budget.
 
 
 def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
@@ -41,10 +42,11 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     model = Model(name, backend.to(run.device), recipe.sizes, graph.entity_names, graph.relation_names, held_out)
 
     shapes, rng = supported_shapes(backend.operators), np.random.default_rng(run.seed)
-    feed = Feed(graph, {shape: share for shape, share in recipe.shares.items() if shape in shapes}, rng)
+    shares = {shape: share for shape, share in recipe.shares.items() if shape in shapes}
+    feed = Feed(graph, shares, rng, recipe.emphasis, _guesses(model, graph, recipe, run))
     learner = Learner(backend, recipe, feed, rng, run.bf16)
-    validator = _Validator(model, backend, graph, shapes if run.validate else [])
-    if run.resumed:
+    validator = _Validator(model, backend, graph, shapes if run.validate else [], budget.minutes)
+    if run.resumed and "learner" in run.resumed[1]:  # If not, it stopped while the teacher was training.
         earlier, state = run.resumed
         backend.load_state_dict(cast(Embedding, earlier.backend).state_dict())
         learner.restore(state["learner"])
@@ -54,7 +56,7 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
         diverged = _run(learner, validator, run)
     model.training = {
         "recipe": asdict(evolve(recipe, shares=feed.shares, steps=learner.steps)),
-        "queries": "published" if feed.is_published else "sampled",
+        "queries": "published" if feed.is_published else "sampled with guesses" if feed.guesses else "sampled",
         **run.record(),
         "kept_step": validator.restore_best() if diverged or not recipe.paper else learner.steps,
         "history": validator.history,
@@ -65,6 +67,14 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     return model
 
 
+def _guesses(model: Model, graph: Graph, recipe: Recipe, run: Run) -> Guesses | None:
+    if not recipe.guessing or "valid" not in graph.splits:
+        return None
+    if run.resumed and "guesses" in run.resumed[1]:
+        return Guesses(*run.resumed[1]["guesses"])
+    return guess_missing_facts(model, graph, run).boosted(recipe.guessing)
+
+
 def _run(learner: Learner, validator: "_Validator", run: Run) -> bool:
     """Returns whether it diverged."""
     budget, losses = run.budget, list[torch.Tensor]()
@@ -73,7 +83,8 @@ def _run(learner: Learner, validator: "_Validator", run: Run) -> bool:
         if not learner.is_sound():
             return None
         kept = validator.history, validator.best, validator.due
-        return validator.model, {"learner": learner.state(), "validator": kept, "budget": budget.state()}
+        state = {"learner": learner.state(), "validator": kept, "budget": budget.state()}
+        return validator.model, state | {"guesses": learner.feed.guesses and astuple(learner.feed.guesses)}
 
     progress = min(budget.progress(learner.steps), 1 - 1e-9)  # A run takes at least one step, and ends on a validation.
     while progress < 1:
@@ -101,9 +112,9 @@ def _run(learner: Learner, validator: "_Validator", run: Run) -> bool:
 class _Validator:
     """Measures a fixed sample of validation queries, and remembers the parameters that did best."""
 
-    def __init__(self, model: Model, backend: Embedding, graph: Graph, shapes: list[str]) -> None:
+    def __init__(self, model: Model, backend: Embedding, graph: Graph, shapes: list[str], minutes: float) -> None:
         self.model, self.backend, self.graph, self.due = model, backend, graph, 1 / _VALIDATIONS
-        most = min(300, max(50, _SCORES_PER_SHAPE // len(graph.entities)))
+        most = min(300, max(50, int(_SCORES_PER_SHAPE * (1 + minutes / 5)) // len(graph.entities)))
         self.queries = held_out_queries(graph, "valid", shapes, most)[0] if shapes and "valid" in graph.splits else []
         self.history: list[dict[str, Any]] = []
         self.best: tuple[float, int, dict[str, torch.Tensor]] | None = None

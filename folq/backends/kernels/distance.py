@@ -101,12 +101,7 @@ class _AllPairs(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor]:
-        queries, entities = context.saved_tensors
-        count = len(queries)
-        if spare := -count % 4:
-            queries, upstream = pad(queries, (0, 0, 0, 0, 0, spare)), pad(upstream, (0, 0, 0, spare))
-        query_grad, entity_grad = _backward(context.loops.all_backward, queries, entities, upstream)
-        return None, query_grad[:count], entity_grad
+        return None, *_backward(context.loops.all_backward, *context.saved_tensors, upstream)
 
 
 class _ListedPairs(torch.autograd.Function):

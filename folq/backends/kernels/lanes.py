@@ -137,14 +137,3 @@ def accumulate(_: Any, array: Any, row: Any, start: Any, values: Any) -> Any:
             builder.store(builder.fadd(before, value, flags=_FUSED), pointer, align=4)
 
     return types.none(array, row, start, values), codegen
-
-
-@intrinsic
-def add_each(_: Any, left: Any, right: Any) -> Any:
-    """Add two tuples of lanes."""
-
-    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pairs = zip(*(cgutils.unpack_tuple(builder, argument) for argument in arguments), strict=True)
-        return context.make_tuple(builder, left, [builder.fadd(a, b, flags=_FUSED) for a, b in pairs])
-
-    return left(left, right), codegen

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import prange
 from numba.extending import register_jitable
 
-from folq.backends.kernels.lanes import WIDTH, accumulate, add_each, load, total, zeros
+from folq.backends.kernels.lanes import WIDTH, accumulate, load, total, zeros
 from folq.backends.kernels.launch import cached_kernel
 
 _TILE_FLOATS = 1 << 15  # Entities per tile fill 128 KiB, and stay in L2 while every query visits them.
@@ -60,28 +61,27 @@ def build_loops(term: Any, slopes: Any, query_channels: int, entity_channels: in
                         out[i, j] = total(a)
 
     def all_backward(queries: Any, entities: Any, upstream: Any, query_grads: Any, entity_grad: Any) -> None:
-        """The number of queries is a multiple of four. `query_grads` has one [queries, ...] per thread."""
+        """Pairs with no gradient are skipped. `query_grads` has one [queries, ...] per thread."""
         _ = version
         threads, width = len(query_grads), queries.shape[2]
         tile = max(1, _TILE_FLOATS // (entity_channels * width))
         for thread in prange(threads):
-            query_grad = query_grads[thread]
+            query_grad, live = query_grads[thread], np.empty(tile, np.int64)
             first, last = thread * len(entities) // threads, (thread + 1) * len(entities) // threads
             for low in range(first, last, tile):
-                for i in range(0, len(queries), 4):
-                    for j in range(low, min(low + tile, last)):
-                        wa, wb, wc, wd = upstream[i, j], upstream[i + 1, j], upstream[i + 2, j], upstream[i + 3, j]
+                for i in range(len(queries)):
+                    count = 0
+                    for j in range(low, min(low + tile, last)):  # With no branch to mispredict.
+                        live[count] = j
+                        count += upstream[i, j] != 0
+                    for place in range(count):
+                        j = live[place]
+                        weight = upstream[i, j]
                         for k in range(0, width, WIDTH):
-                            entity = load(entities, j, k, entity_channels)
-                            qa, ea = slopes(load(queries, i, k, query_channels), entity, wa)
-                            qb, eb = slopes(load(queries, i + 1, k, query_channels), entity, wb)
-                            qc, ec = slopes(load(queries, i + 2, k, query_channels), entity, wc)
-                            qd, ed = slopes(load(queries, i + 3, k, query_channels), entity, wd)
-                            accumulate(query_grad, i, k, qa)
-                            accumulate(query_grad, i + 1, k, qb)
-                            accumulate(query_grad, i + 2, k, qc)
-                            accumulate(query_grad, i + 3, k, qd)
-                            accumulate(entity_grad, j, k, add_each(add_each(ea, eb), add_each(ec, ed)))
+                            query, entity = load(queries, i, k, query_channels), load(entities, j, k, entity_channels)
+                            to_query, to_entity = slopes(query, entity, weight)
+                            accumulate(query_grad, i, k, to_query)
+                            accumulate(entity_grad, j, k, to_entity)
 
     def listed_forward(queries: Any, entities: Any, rows: Any, columns: Any, out: Any) -> None:
         """Pair p is query `rows[p]` with entity `columns[p]`. Sorted by entity, the table is read once."""
