@@ -3,11 +3,14 @@
 from folq.api.answers import Answer, Answers
 from folq.api.evaluating import evaluate
 from folq.api.models import load_model
+from folq.api.pictures.diagrams import Diagram
+from folq.api.pictures.report import report
 from folq.api.proofs import Fact, Proof
 from folq.api.queries import Query, answer_all, query
 from folq.api.sampling import sample
 from folq.api.training import train
 from folq.backends.model import Model
+from folq.backends.registry import register_backend
 from folq.errors import (
     DataError,
     FolqError,
@@ -27,6 +30,7 @@ __all__ = [
     "Answer",
     "Answers",
     "DataError",
+    "Diagram",
     "Evaluation",
     "Fact",
     "FolqError",
@@ -45,6 +49,8 @@ __all__ = [
     "load",
     "load_model",
     "query",
+    "register_backend",
+    "report",
     "sample",
     "train",
 ]

@@ -1,7 +1,6 @@
 """The rows that a query returns."""
 
 from collections.abc import Callable, Iterator, Sequence
-from html import escape
 from itertools import repeat
 from textwrap import indent
 from typing import Any, overload
@@ -9,12 +8,14 @@ from typing import Any, overload
 import numpy as np
 from attrs import evolve, field, frozen
 
+from folq.api.export import WRITERS, FilePath, export, write_file
 from folq.api.proofs import Proof
 from folq.backends.protocol import Scores
+from folq.display import Table, paragraphs
 from folq.errors import FolqError
+from folq.extras import optional
 from folq.graph.sets import Ids, Mask
 from folq.graph.vocabulary import Vocabulary
-from folq.language.printing import printable
 
 _ROWS_SHOWN = 30
 _Prove = Callable[[Sequence[str], bool], Proof]
@@ -127,27 +128,28 @@ class Answers(Sequence[Answer]):
         return table | ours
 
     def to_pandas(self) -> Any:
-        try:
-            import pandas
-        except ImportError:
-            raise FolqError("to_pandas needs pandas", hint="pip install pandas") from None
-        return pandas.DataFrame(self.to_dict())
+        return optional("pandas", "to_pandas").DataFrame(self.to_dict())
 
-    def to_text(self, most: int | None = None, why: bool = False) -> str:
+    def to_polars(self) -> Any:
+        table, kinds = self.to_dict(), {"score": float, "known": bool, "by_absence": bool}
+        return optional("polars", "to_polars").DataFrame(table, schema={name: kinds.get(name, str) for name in table})
+
+    def save(self, path: FilePath, why: bool = False, overwrite: bool = False) -> None:
+        """Write a .csv that is safe to open in a spreadsheet, or a .json that has every name exactly."""
+
+        def render(style: str) -> bytes:
+            return export(style, [self], why).encode(errors="backslashreplace")
+
+        write_file(path, list(WRITERS), render, overwrite)
+
+    def to_text(self, most: int | None = None, why: bool = False, colour: bool = False, numbered: bool = False) -> str:
         """An aligned table of the first `most` rows, or of all. With `why`, each has its proof below it."""
         shown = self[:most]
         proofs = [indent(f"\n{answer.why()}", "    ") for answer in shown] if why else [""] * len(shown)
         if not self.columns:
             return "\n".join([self._verdict() + "".join(proofs), *self.notes])
-        from rich.cells import cell_len
-
-        rows, notes = self._table(most)
-        widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-        padded = (
-            [cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows
-        )
-        lines = ("  ".join(row).rstrip() + proof for row, proof in zip(padded, ["", *proofs], strict=True))
-        return "\n".join([*lines, *notes])
+        table, notes = self._table(most, numbered)
+        return "\n".join([*map(str.__add__, table.lines(colour), ["", *proofs]), *notes])
 
     def _verdict(self) -> str:
         if not len(self):
@@ -160,22 +162,18 @@ class Answers(Sequence[Answer]):
 
     def _repr_html_(self) -> str:
         if not self.columns:
-            return f"<p>{escape(self.to_text())}</p>"
-        rows, notes = self._table(_ROWS_SHOWN)
-        tags = ["th", *["td"] * (len(rows) - 1)]
-        body = ("".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in zip(tags, rows, strict=True))
-        # The classes keep a notebook from reading a name with dollar signs as mathematics.
-        table = f'<table class="tex2jax_ignore mathjax_ignore"><tr>{"</tr><tr>".join(body)}</tr></table>'
-        return table + "".join(f"<p>{escape(note)}</p>" for note in notes)
+            return paragraphs([self._verdict(), *self.notes])
+        table, notes = self._table(_ROWS_SHOWN)
+        return table._repr_html_() + paragraphs(notes)
 
-    def _table(self, most: int | None) -> tuple[list[list[str]], list[str]]:
-        shown, notes = self[:most], list(self.notes)
-        rows = [
-            [*map(printable, map(self._names.aliases.shown, row.values)), f"{row.score:.3f}", row.status]
-            for row in shown
-        ]
+    def _table(self, most: int | None, numbered: bool = False) -> tuple[Table, list[str]]:
+        shown, notes, show = self[:most], list(self.notes), self._names.aliases.shown
+        header = ["#", *self.columns, "score", "status"]
+        rows = [[str(i), *map(show, row.values), f"{row.score:.3f}", row.status] for i, row in enumerate(shown, 1)]
+        header, *rows = [header, *rows] if numbered else [row[1:] for row in [header, *rows]]
         if len(shown) < len(self):
             notes.insert(0, f"... and {len(self) - len(shown):,} more rows")
         if np.any(shown._by_absence):
             notes.append("by absence: true only while some fact is not in the graph")
-        return [[*self.columns, "score", "status"], *rows], notes if self else ["no answers", *notes]
+        table = Table(header, rows, numbers=[0] * numbered, marked=frozenset((~shown._known).nonzero()[0].tolist()))
+        return table, notes if self else ["no answers", *notes]

@@ -19,7 +19,7 @@ def resolve(program: Program, graph: Graph, params: Params, model: Model | None)
     """The graph's id for each slot, directed for a relation. An embedding model must know each name too."""
     ids, model = [], None if model is None or model.searches else model
     for slot in program.slots:
-        name = _spelling(slot, params)
+        name = spelling(slot, params)
         names, kind = (graph.relation_names, "relation") if slot.is_relation else (graph.entity_names, "entity")
         if not (found := names.matches(name)):
             raise UnknownName(f"the graph has no {kind} {name!r:.200}", slot.name.span, _advice(slot, name, graph))
@@ -48,7 +48,7 @@ def check_all_used(programs: list[Program], params: Params) -> None:
             raise UnknownName(f"the query has no parameter {name!r}", hint=hint)
 
 
-def _spelling(slot: Slot, params: Params) -> str:
+def spelling(slot: Slot, params: Params) -> str:
     written = slot.name
     if isinstance(written, Constant):
         return written.name

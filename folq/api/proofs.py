@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from attrs import asdict, evolve, frozen
+from attrs import Factory, asdict, evolve, frozen
 
+from folq.api.pictures.diagrams import Diagram, draw_proof
 from folq.backends.search.scores import Search, complement
 from folq.backends.search.tuples import score_rows
 from folq.backends.search.witness import Witness
 from folq.compiler.conjuncts import Conjunct, Excluded, Literal, as_formula, needs_absence
 from folq.compiler.lowering import Slot
 from folq.compiler.program import Program
+from folq.display import Page, Table
 from folq.errors import FolqError
 from folq.graph.vocabulary import Vocabulary
 from folq.language.printing import printable, quote, show
@@ -35,6 +37,11 @@ class Fact:
     score: float
     """Its factor in the row's score."""
 
+    @property
+    def verdict(self) -> str:
+        """The status, with the probability where there is doubt."""
+        return f"{self.status}, probability {self.probability:.3g}" if 0 < self.probability < 1 else self.status
+
     def __str__(self) -> str:
         figure = f"  (probability {self.probability:.3g})" if 0 < self.probability < 1 else ""
         return f"{self.status:<9}  {printable(self.text)}{figure}"
@@ -49,7 +56,9 @@ class Proof:
     facts: tuple[Fact, ...]
     note: str = ""
     """Why there is no proof, where there is none."""
-    _bindings_text: str = ""
+    _row: tuple[str, ...] = ()
+    _readable: dict[tuple[str, bool], str] = Factory(dict)
+    """The plainest text for each name, by whether it is a relation."""
 
     @property
     def weakest(self) -> Fact | None:
@@ -61,15 +70,27 @@ class Proof:
         weakest = self.weakest and self.weakest.text
         return {"bindings": self.bindings, "facts": facts, "weakest": weakest, "note": self.note}
 
+    def draw(self) -> Diagram:
+        """The facts as arrows between their entities."""
+        return draw_proof(self, self._row, self._readable)
+
     def __repr__(self) -> str:
-        if self.note:
-            return self.note
-        lines = [printable(self._bindings_text), *map(str, self.facts)]
+        lines = self._bindings_line(), *map(str, self.facts), self._weakest_line()
+        return self.note or "\n".join(map(printable, filter(None, lines)))
+
+    def _repr_html_(self) -> str:
+        rows = [(fact.status, fact.text, f"{fact.probability:.3g}") for fact in self.facts]
+        predicted = frozenset(i for i, fact in enumerate(self.facts) if fact.status == "predicted")
+        table = Table(("status", "fact", "probability"), rows, numbers=[2], marked=predicted)
+        return Page([self.note] if self.note else [self._bindings_line(), table, self._weakest_line()])._repr_html_()
+
+    def _bindings_line(self) -> str:
+        return ", ".join(f"{name} = {quote(self._readable[value, False])}" for name, value in self.bindings.items())
+
+    def _weakest_line(self) -> str:
         if (weakest := self.weakest) is None:
-            lines.append("weakest link: none, as every fact is stored")
-        else:
-            lines.append(f"weakest link: {'the absence of ' * (weakest.status == 'absent')}{printable(weakest.text)}")
-        return "\n".join(filter(None, lines))
+            return "weakest link: none, as every fact is stored"
+        return f"weakest link: {'the absence of ' * (weakest.status == 'absent')}{weakest.text}"
 
 
 @frozen(eq=False)
@@ -114,8 +135,12 @@ class Prover:
         conjunct = program.conjuncts[best]
         truths = sorted(witness.truths, key=lambda pair: conjunct.literals.index(pair[0]))
         facts = tuple(_fact(literal, truth, spell) for literal, truth in truths if _has_atom(literal))
-        shown = (f"{variable.name} = {quote(spell(variable, readable=True).name)}" for variable in conjunct.variables)
-        return Proof({variable.name: names[variable] for variable in conjunct.variables}, facts, "", ", ".join(shown))
+        triples = [fact.triple for fact in facts if fact.triple]
+        entities = [*values, *names.values(), *(end for triple in triples for end in triple[::2])]
+        readable = {(name, False): self.entities.readable(name) for name in entities}
+        readable |= {(relation, True): self.relations.readable(relation) for _, relation, _ in triples}
+        bindings = {variable.name: names[variable] for variable in conjunct.variables}
+        return Proof(bindings, facts, "", tuple(values), readable)
 
 
 def _fact(literal: Literal, truth: float, spell: Callable[..., Any]) -> Fact:

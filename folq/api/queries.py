@@ -10,7 +10,8 @@ from attrs import field, frozen
 
 from folq.api.answers import Answers
 from folq.api.models import ModelLike, as_model, check_beam
-from folq.api.names import Params, check_all_used, resolve
+from folq.api.names import Params, check_all_used, resolve, spelling
+from folq.api.pictures.diagrams import Diagram, draw_plan
 from folq.api.rows import Selection, ranked_rows
 from folq.backends.capability import check_supported
 from folq.backends.exact import Exact
@@ -20,6 +21,8 @@ from folq.backends.search.batches import searches
 from folq.backends.search.scores import Search
 from folq.compiler.plan import Node
 from folq.compiler.program import Program, compile_query
+from folq.compiler.sparql import to_sparql
+from folq.display import preformatted
 from folq.errors import FolqError, UnsupportedQuery
 from folq.graph.graph import Graph
 from folq.graph.loading import load
@@ -45,6 +48,29 @@ class Query:
     def explain(self) -> str:
         """The formula, its normal form and its plans."""
         return self.program.explain()
+
+    def _repr_html_(self) -> str:
+        return preformatted(self.explain())
+
+    @bounded_recursion()
+    def draw(self) -> Diagram:
+        """The operators of its plans, as a picture."""
+        return draw_plan(self.program)
+
+    @bounded_recursion()
+    def to_sparql(self, kg: Any = None, *, params: Params | None = None) -> str:
+        """SPARQL 1.1 that gives the exact answers. With `kg`, short names and labels become its full IRIs."""
+        program, params = self.program, params or {}
+        check_all_used([program], params)
+        if kg is None:
+            return to_sparql(program, lambda slot: spelling(slot, params), has_literals=False)
+        graph = load(kg)
+        ids = dict(zip(program.slots, resolve(program, graph, params, None), strict=True))
+        return to_sparql(
+            program,
+            lambda slot: graph.relations[ids[slot] // 2] if slot.is_relation else graph.entities[ids[slot]],
+            graph.entity_names.aliases.has_literals,
+        )
 
     def answer(
         self,

@@ -7,6 +7,7 @@ import numpy as np
 from attrs import frozen
 
 from folq.api.answers import Answers
+from folq.api.notes import likely_slips, unseen_names
 from folq.api.proofs import Prover
 from folq.backends.exact import answer_rows
 from folq.backends.model import Model
@@ -66,7 +67,14 @@ def ranked_rows(
         else:
             scored = _from_entities(scorer, known, np.isfinite(scorer) & _unrefuted(program, ids, graph), None)
     order = np.argsort(-scored.known, kind="stable")
-    order = order[selection.passes(scored.known[order])][: 0 if selection.new_only else selection.top]
+    wanted = order[selection.passes(scored.known[order])][: 0 if selection.new_only else None]
+    order = wanted[: selection.top]
+    notes = [] if len(known) else list(dict.fromkeys(likely_slips(program, ids, graph)))
+    if len(order) < len(wanted):
+        notes.append(f"top={selection.top} left out {len(wanted) - len(order):,} stored rows")
+    notes += unseen_names(program, ids, graph, model) if model else []
+    if isinstance(scorer, Search) and scorer.approximate:
+        notes.append(f"approximate: a beam of {scorer.beam} limited the predictions; a wider one may change scores")
     new = _best(scored, selection, selection.most_predictions - (len(order) if selection.top else 0), graph)
     unexplained = model.name if model and not searched else None
     return Answers(
@@ -77,7 +85,7 @@ def ranked_rows(
         np.arange(len(order) + len(new)) < len(order),
         np.concatenate([by_absence[order], np.zeros(len(new), bool)]),
         Prover(program, graph.entity_names, graph.relation_names, new_search, unexplained),
-        _notes(program, ids, graph, model, scorer) if model else (),
+        tuple(notes),
         isinstance(scorer, Search) and scorer.approximate,
         scored.estimated_count,
     )
@@ -138,20 +146,3 @@ def _best(scored: _Scored, selection: Selection, count: int, graph: Graph) -> Id
     places = places[leading(scored.scores[places], count)]
     names = graph.entity_names.sort_keys[scored.others[places]]
     return places[np.lexsort((*names.T[::-1], -scored.scores[places]))][:count]
-
-
-def _notes(
-    program: Program, ids: Sequence[int], graph: Graph, model: Model, scorer: Scores | Search | None
-) -> tuple[str, ...]:
-    notes = []
-    if program.plans and len(unseen := (model.entity_ids(graph) < 0).nonzero()[0]):
-        remedy = "judges them by their stored facts" if model.searches else "cannot predict them"
-        example = f"such as {graph.entities[unseen[0]]!r:.60}"
-        notes.append(f"the model has never seen {len(unseen):,} of the graph's entities, {example}, and {remedy}")
-    for slot, number in zip(program.slots, ids, strict=True):
-        if slot.is_relation and model.relation_ids(graph)[number // 2] < 0:
-            name = graph.relations[number // 2]
-            notes.append(f"the model has never seen the relation {name!r}, so only its stored facts count")
-    if isinstance(scorer, Search) and scorer.approximate:
-        notes.append(f"approximate: a beam of {scorer.beam} limited the predictions; a wider one may change scores")
-    return tuple(notes)

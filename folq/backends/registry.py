@@ -16,20 +16,28 @@ _BUILT_IN = {
     "betae": "folq.backends.baselines.betae:BetaE",
     "cone": "folq.backends.baselines.cone:ConE",
 }
+_IN_THIS_PROCESS: dict[str, type] = {}
 
 
-def registered() -> dict[str, str]:
-    """Each backend's `module:class`. A plug-in cannot replace a built-in one."""
+def register_backend(name: str, backend: type) -> None:
+    """For this process only, as in a notebook. A package registers its backends through an entry point."""
+    if name in _BUILT_IN:
+        raise ModelError(f"{name!r} is a built-in backend", hint="Choose another name.")
+    _IN_THIS_PROCESS[name] = backend
+
+
+def registered() -> dict[str, str | type]:
+    """Each backend's class or `module:class`. A plug-in cannot replace a built-in one."""
     from importlib.metadata import entry_points
 
     plug_ins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-    return _BUILT_IN | {name: target for name, target in plug_ins.items() if name not in _BUILT_IN}
+    return {**_BUILT_IN, **plug_ins, **_IN_THIS_PROCESS, **_BUILT_IN}
 
 
 def backend_class(name: str) -> Any:
     targets = _BUILT_IN if name in _BUILT_IN else registered()
     check_choice("backend", name, targets, ModelError)
     try:
-        return resolve_name(targets[name])
+        return resolve_name(target) if isinstance(target := targets[name], str) else target
     except (ImportError, AttributeError) as error:
         raise ModelError(f"cannot import the backend {name!r}: {error}", hint="Reinstall its package.") from error

@@ -3,12 +3,13 @@
 import os
 import sys
 import warnings
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from collections.abc import Sequence
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Iterable, Sequence
 from io import TextIOWrapper
+from typing import Any
 
 import folq
-from folq.language.printing import printable
+from folq.display import printable_lines
 
 
 def add_graph_arguments(parser: ArgumentParser) -> None:
@@ -22,9 +23,26 @@ def add_graph_arguments(parser: ArgumentParser) -> None:
     reading.add_argument("--label-column", metavar="NAME", help="the column of FILE that holds the labels")
 
 
+def examples(commands: Iterable[str]) -> dict[str, Any]:
+    """A parser's arguments for showing these under its help."""
+    return {"epilog": "\n  ".join(["examples:", *commands]), "formatter_class": RawDescriptionHelpFormatter}
+
+
 def load_graph(options: Namespace) -> folq.Graph:
     settings = {name: getattr(options, name) for name in ("header", "columns", "labels", "label_column")}
     return folq.load(options.data, **settings)
+
+
+def load_model(options: Namespace) -> folq.Model | None:
+    return None if options.model is None else folq.load_model(options.model, options.device)
+
+
+def use_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def print_error(error: folq.FolqError) -> None:
+    print(printable_lines(f"{type(error).__name__}: {error}"), file=sys.stderr)
 
 
 def pair(text: str) -> tuple[str, str]:
@@ -43,10 +61,10 @@ def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
-            options.command(options)
+            status = options.command(options)
         sys.stdout.flush()
     except folq.FolqError as error:
-        print(*map(printable, f"{type(error).__name__}: {error}".split("\n")), sep="\n", file=sys.stderr)
+        print_error(error)
         return 2
     except KeyboardInterrupt:
         return 130
@@ -54,4 +72,4 @@ def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
         # The reader has left, as `head` does. Python would fail again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    return 0
+    return int(status or 0)

@@ -4,55 +4,74 @@ import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 import folq
 from folq.api.evaluating import EVALUATED_SPLITS, STORED_FACTS
+from folq.api.export import WRITERS
 from folq.api.sampling import sample
-from folq.cli.common import add_graph_arguments, load_graph, pair, run
+from folq.cli.ask import ask as ask_command
+from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run
 from folq.cli.demo import demo
-from folq.cli.formats import FORMATS, write_answers
 from folq.cli.reproduce import reproduce
 from folq.cli.train import add_training_arguments
 from folq.compiler.program import UNIONS
 from folq.compiler.shapes import SHAPES
+from folq.display import printable_lines
 from folq.graph.graph import SPLITS
-from folq.language.printing import printable, quote
+from folq.language.printing import printable
 from folq.training.splits import learnable
 
-_RELATIONS_SHOWN, _NAME_SHOWN = 20, 100
+_EXAMPLES = {
+    "ask": [
+        "folq ask world 'exists V: borders(Brazil, V) and speaks(V, ?Language)'",
+        "folq ask world 'speaks(?Country, $x)' --param x=French --model world-model --why",
+        "folq sample world | folq ask world - --format json",
+    ],
+    "shell": ["folq shell world --model world-model"],
+    "info": ["folq info world", "folq info world --name Brazil"],
+    "eval": ["folq eval world --model world-model --report report.html"],
+    "explain": ["folq explain 'borders(Brazil, ?X) and not speaks(?X, Spanish)' --draw plan.svg"],
+    "sparql": ["folq sparql world 'borders(Brazil, ?X) and not speaks(?X, Spanish)'"],
+    "sample": ["folq sample world --shape 2i --count 3"],
+    "reproduce": ["folq reproduce NELL995 --model bidag --model cyle --minutes 10 --seeds 3"],
+    "demo": ["folq demo"],
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(
         prog="folq",
-        description="First-order-logic queries over incomplete knowledge graphs.",
-        epilog="Example: folq ask world 'exists V: borders(Brazil, V) and speaks(V, ?Language)'",
+        description="First-order-logic queries over incomplete knowledge graphs. folq-train trains a model.",
+        **examples(_EXAMPLES[name][0] for name in ("demo", "info", "ask", "shell")),
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(name: str, command: Callable[[Namespace], None], summary: str, graph: bool = True) -> ArgumentParser:
-        subparser = commands.add_parser(name, help=summary, description=summary)
+    def add(name: str, command: Callable[[Namespace], object], summary: str, graph: bool = True) -> ArgumentParser:
+        subparser = commands.add_parser(name, help=summary, description=summary, **examples(_EXAMPLES[name]))
         subparser.set_defaults(command=command)
         if graph:
             add_graph_arguments(subparser)
         return subparser
 
-    ask = add("ask", _ask, "answer a query")
-    ask.add_argument("query", metavar="QUERY")
+    ask = add("ask", ask_command, "answer a query, or many")
+    ask.add_argument("query", metavar="QUERY", help="a query; or @FILE, or - for stdin, with one on each line")
     ask.add_argument("--top", type=int, metavar="N", help="most rows (default: all stored ones and 10 predictions)")
     ask.add_argument("--new-only", action="store_true", help="leave out the stored answers")
     ask.add_argument("--min-score", type=float, metavar="S", help="leave out the rows that score less")
     ask.add_argument("--why", action="store_true", help="show the facts behind each row")
-    ask.add_argument("--param", type=pair, action="append", default=[], metavar="K=V", help="the value of $K")
-    ask.add_argument("--format", choices=FORMATS, default="table")
+    ask.add_argument("--format", choices=("table", *WRITERS), default="table")
+    ask.add_argument("--draw", metavar="FILE", help="draw the best prediction's proof: .svg, .png, .pdf or .dot")
+    shell = add("shell", _shell, "ask queries one after another, with completion and history")
     evaluate = add("eval", _evaluate, "measure a model on held-out facts")
     evaluate.add_argument("--split", choices=EVALUATED_SPLITS, help="default: test, or valid if there is none")
     evaluate.add_argument("--stored", choices=STORED_FACTS, default="train", help="facts that a backend may consult")
     evaluate.add_argument("--per-shape", type=int, metavar="N", help="most queries of each shape (default: all)")
+    evaluate.add_argument("--report", metavar="FILE", help="also write charts of the training run, as .html")
     explain = add("explain", _explain, "show a query's formula, normal form and plan", graph=False)
     explain.add_argument("query", metavar="QUERY")
-    add("info", _info, "describe a graph")
+    explain.add_argument("--draw", metavar="FILE", help="also draw the plan: .svg, .png, .pdf or .dot")
+    sparql = add("sparql", _sparql, "translate a query to SPARQL, with the graph's full names")
+    sparql.add_argument("query", metavar="QUERY")
+    add("info", _info, "describe a graph").add_argument("--name", help="describe this entity or relation")
     draw = add("sample", _sample, "draw random queries that have answers")
     draw.add_argument("--shape", choices=SHAPES, action="append", help="may be repeated (default: all 14)")
     draw.add_argument("--count", type=int, default=1, metavar="N", help="queries of each shape")
@@ -64,22 +83,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add_training_arguments(table)
     add("demo", lambda _: demo(), "hide some facts about the world, train, and see them come back", graph=False)
 
-    for subparser in (ask, evaluate):
+    for subparser in (ask, sparql):
+        subparser.add_argument("--param", type=pair, action="append", default=[], metavar="K=V", help="the value of $K")
+    for subparser in (ask, shell, evaluate):
         subparser.add_argument("--model", metavar="DIR", required=subparser is evaluate, help="from folq-train")
         subparser.add_argument("--beam", type=int, metavar="N", help="fuzzy: sources to predict from at each hop")
         subparser.add_argument("--device", metavar="D", help="default: CUDA if present")
-    for subparser in (ask, evaluate, explain):
+    for subparser in (ask, shell, evaluate, explain):
         subparser.add_argument("--union", choices=UNIONS, default="dnf", help="how `or` is lowered")
     for subparser in (evaluate, draw):
         subparser.add_argument("--format", choices=("table", "json"), default="table")
     return run(parser, arguments)
 
 
-def _ask(options: Namespace) -> None:
-    query, graph = folq.query(options.query, options.union), load_graph(options)
-    model = None if options.model is None else folq.load_model(options.model, options.device)
-    settings = {name: getattr(options, name) for name in ("top", "new_only", "min_score", "beam")}
-    write_answers(query.answer(graph, model, params=dict(options.param), **settings), options.format, options.why)
+def _shell(options: Namespace) -> int:
+    from folq.cli.shell.loop import shell  # prompt_toolkit is slow to import.
+
+    return shell(options)
 
 
 def _evaluate(options: Namespace) -> None:
@@ -88,36 +108,31 @@ def _evaluate(options: Namespace) -> None:
         model, graph, options.split, options.stored, options.union, per_shape=options.per_shape, beam=options.beam
     )
     print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
+    if options.report:
+        folq.report(model, options.report, result)
 
 
 def _explain(options: Namespace) -> None:
-    print(folq.query(options.query, options.union).explain())
+    query = folq.query(options.query, options.union)
+    print(printable_lines(query.explain()))
+    if options.draw:
+        query.draw().save(options.draw)
+
+
+def _sparql(options: Namespace) -> None:
+    print(folq.query(options.query).to_sparql(load_graph(options), params=dict(options.param)))
 
 
 def _info(options: Namespace) -> None:
     graph = load_graph(options)
-    print(f"{len(graph):,} facts, {len(graph.entities):,} entities, {len(graph.relations):,} relations")
-    for note in graph.notes:
-        print(printable(note))
-    if labels := graph.labels:
-        print(f"{len(labels):,} names have labels")
-    if len(graph.splits) > 1:
-        print("splits:", ", ".join(f"{split} {len(facts):,}" for split, facts in graph.splits.items()))
-        if unseen := len(graph) - len(learnable(graph)):
-            print(f"{unseen:,} held-out facts have names that train lacks; evaluation leaves them out")
+    print(graph.describe(options.name))
+    if options.name is not None:
+        return
+    if len(graph.splits) > 1 and (unseen := len(graph) - len(learnable(graph))):
+        print(f"{unseen:,} held-out facts have names that train lacks; evaluation leaves them out")
     if graph.published is not None:
         found = [split for split in SPLITS if (graph.published / f"{split}-queries.pkl").exists()]
         print("published queries:", ", ".join(found) or "none")
-    facts = graph.facts()
-    _, examples, counts = np.unique(facts[:, 1], return_index=True, return_counts=True)
-    print(f"\n{'facts':>10}  for example")
-    for row in np.argsort(-counts, kind="stable")[:_RELATIONS_SHOWN]:
-        head, relation, tail = facts[examples[row]]
-        ends = (quote(graph.entity_names.readable(graph.entities[end]))[:_NAME_SHOWN] for end in (head, tail))
-        example = f"{quote(graph.relation_names.readable(graph.relations[relation]))}({', '.join(ends)})"
-        print(f"{counts[row]:>10,}  {printable(example)}")
-    if len(counts) > _RELATIONS_SHOWN:
-        print(f"... and {len(counts) - _RELATIONS_SHOWN:,} more relations")
 
 
 def _sample(options: Namespace) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import folq
 from folq.api.training import DEFAULT_MODEL, PRECISIONS, PRESETS
-from folq.cli.common import add_graph_arguments, load_graph, pair, run
+from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run
 
 _QUERIES_PER_SHAPE = 50  # A search costs more than a distance, and `folq eval` gives the full report.
 
@@ -16,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(
         prog="folq-train",
         description="Train a model that ranks the answers a graph is missing.",
-        epilog="Example: folq-train world --out world-model --minutes 1",
+        **examples(["folq-train world --out world-model", "folq-train facts.csv --out model --model cyle --minutes 5"]),
     )
     add_graph_arguments(parser)
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder for the model")

@@ -154,20 +154,27 @@ def walk(node: Node) -> Iterator[Node]:
         yield from walk(operand)
 
 
-def show_node(node: Node) -> str:
-    arguments = [show_node(operand) for operand in node.operands]
+def node_label(node: Node) -> str:
+    """The operator and what it holds, without its operands."""
     match node:
         case Anchor():
             return node.label
         case Ref(variable):
             return variable.name
-        case Everything():
-            return "everything"
         case Project():
-            arguments.append(f"~{node.label}" if node.inverse else node.label)
+            return f"project {'~' * node.inverse}{node.label}"
         case Each(variable):
-            arguments.insert(0, variable.name)
-    return f"{type(node).__name__.lower()}({', '.join(arguments)})"
+            return f"each {variable.name}"
+    return type(node).__name__.lower()
+
+
+def show_node(node: Node) -> str:
+    if not node.operands:
+        return node_label(node)
+    operator, _, held = node_label(node).partition(" ")
+    operands = list(map(show_node, node.operands))
+    arguments = [held, *operands] if isinstance(node, Each) else [*operands, held]
+    return f"{operator}({', '.join(filter(None, arguments))})"
 
 
 def show_plan(plan: Plan) -> str:

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from folq.display import Page
 from folq.errors import DataError, check_choice
 from folq.graph import saved
 from folq.graph.collector import EDGE, Collector
+from folq.graph.describing import describe_graph, describe_name
 from folq.graph.edges import Edges, renumber
 from folq.graph.memory import read_object
+from folq.graph.rdf import as_term
 from folq.graph.sets import Ids, distinct_rows
 from folq.graph.vocabulary import Vocabulary
 
@@ -85,6 +88,20 @@ class Graph:
     def __repr__(self) -> str:
         return f"<folq.Graph: {len(self):,} facts, {len(self.entities):,} entities, {len(self.relations):,} relations>"
 
+    def _repr_html_(self) -> str:
+        return self.describe()._repr_html_()
+
+    def describe(self, name: str | None = None) -> Page:
+        """The graph's size and commonest relations or, given a name, that entity's or relation's facts."""
+        return describe_graph(self) if name is None else describe_name(self, name)
+
+    def to_ntriples(self) -> str:
+        """All facts, under the terms that `Query.to_sparql` uses, for loading into an RDF store."""
+        has_literals = self.entity_names.aliases.has_literals
+        entities = [as_term(name, has_literals) for name in self.entities]
+        relations = [as_term(name, has_literals, is_relation=True) for name in self.relations]
+        return "".join(f"{entities[h]} {relations[r]} {entities[t]} .\n" for h, r, t in self.facts().tolist())
+
     def triples(self, *splits: str) -> Iterator[Triple]:
         """The distinct facts as (head, relation, tail) names: of all splits, or of those named."""
         entities, relations = self.entities, self.relations
@@ -93,7 +110,7 @@ class Graph:
 
     def find(self, text: str, limit: int = 10) -> list[str]:
         """Entities whose name or label contains `text` in any case or, if there are none, is spelt like it."""
-        return self.entity_names.containing(text)[:limit] or self.entity_names.near(text, limit)
+        return self.entity_names.find(text, limit)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write one file that `folq.load` opens at once. Only this graph's own file is replaced unasked."""

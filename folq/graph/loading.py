@@ -10,7 +10,7 @@ from typing import Any
 from folq.errors import DataError
 from folq.graph import betae, saved
 from folq.graph.collector import EDGE, Collector
-from folq.graph.columns import Choice, looks_like_header, parse_choice
+from folq.graph.columns import Choice, listed, looks_like_header, parse_choice
 from folq.graph.delimited import Delimited
 from folq.graph.download import BENCHMARKS, fetch
 from folq.graph.files import format_of
@@ -121,7 +121,9 @@ def _parts_by_split(source: Any) -> dict[str, list[Any]]:
             problem = f"both {files[split][0]} and {files[split][1]} could be the {split} split"
             raise DataError(problem, hint="Move one away.")
     if not files["train"]:
-        hint = "A folder needs train.tsv, and may have valid.tsv and test.tsv. Or give the paths of its files."
+        hint = "A folder needs train.tsv, and may have valid.tsv and test.tsv. Or give the paths of its files"
+        present = [path.name for path in sorted(source.glob("*.*")) if format_of(path) in _READ_IN_FOLDERS]
+        hint += f": {listed(present)}." if present else "."
         raise DataError(f"{source} has no train file", hint=hint)
     return files
 
@@ -144,7 +146,13 @@ def _read_part(part: Any, header: bool | None, choice: list[str | int] | None, e
     elif format_of(part) in RDF_FORMATS:
         read_rdf(part, into)
     else:
-        read_facts(_table_in(part, header, partial(looks_like_header, choice=choice)), choice, edge, into)
+        table = _table_in(part, header, partial(looks_like_header, choice=choice))
+        try:
+            read_facts(table, choice, edge, into)
+        except DataError as error:
+            if "cannot tell" in error.message and table.names and is_labels_header(table.names, None):
+                error.hint += "\nIf it is a table of nodes, give it as labels= or --labels, beside the table of edges."
+            raise
 
 
 def _table_in(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from heapq import nsmallest
 
 import numpy as np
 
@@ -64,15 +65,19 @@ class Vocabulary:
         )
         return next((text for text in choices if text and list(self.matches(text)) == [name]), name)
 
-    def containing(self, text: str) -> list[str]:
-        """The names that contain `text` in any case, or whose labels do. The shortest match comes first."""
+    def find(self, text: str, limit: int) -> list[str]:
+        return self.containing(text, limit) or self.near(text, limit)
+
+    def containing(self, text: str, limit: int) -> list[str]:
+        """The names that contain `text` in any case, or whose labels do. Those that start with it come first."""
         text = text.casefold()
         found = [
-            (len(spelling), name)
+            (place > 0, len(spelling), name)
             for spelling, name in zip(*self._spellings, strict=True)
-            if text in spelling.casefold()
+            if (place := spelling.casefold().find(text)) >= 0
         ]
-        return list(dict.fromkeys(name for _, name in sorted(found)))
+        # A name may match by several spellings.
+        return list(dict.fromkeys(name for *_, name in nsmallest(4 * limit, found)))[:limit]
 
     def near(self, text: str, limit: int) -> list[str]:
         """The names most like `text`: other cases of it, misspellings, and names that contain it."""
@@ -82,7 +87,7 @@ class Vocabulary:
         matches = process.extract(
             text, spellings, scorer=fuzz.ratio, processor=str.casefold, score_cutoff=_NEAR_ENOUGH, limit=limit
         )
-        longer = self.containing(text)[:limit] if len(text) > 2 else []
+        longer = self.containing(text, limit) if len(text) > 2 else []
         close = [owners[place] for _, score, place in matches if score >= 80]
         return list(dict.fromkeys([*close, *longer] or [owners[place] for _, _, place in matches]))[:limit]
 

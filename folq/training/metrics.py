@@ -7,6 +7,8 @@ from typing import Any
 from attrs import Factory, asdict, frozen
 
 from folq.compiler.shapes import NEGATION_SHAPES, POSITIVE_SHAPES
+from folq.display import Page, Table
+from folq.extras import optional
 
 
 @frozen
@@ -39,6 +41,8 @@ class Calibration:
     mean_score: float
     share_true: float
     predictions: int
+    curve: tuple[tuple[float, float], ...]
+    """The mean score and the share that are true, for each bin of 10 predictions or more."""
 
 
 @frozen
@@ -104,33 +108,49 @@ class Evaluation(Mapping[str, Metrics]):
         means = {"positive": self.positive, "negation": self.negation}
         return asdict(self) | {name: mean and asdict(mean) for name, mean in means.items()}
 
+    def to_pandas(self) -> Any:
+        return optional("pandas", "to_pandas").DataFrame(self._records())
+
+    def to_polars(self) -> Any:
+        return optional("polars", "to_polars").DataFrame(self._records())
+
     def __repr__(self) -> str:
-        source = "published" if self.published else "sampled"
-        lines = [
-            f"{self.model} on {self.split}: {source} queries, stored facts = {self.stored}, unions by {self.union}",
-            f"{'shape (figures in %)':<20}{'MRR':>7}{'Hits@1':>8}{'Hits@3':>8}{'Hits@10':>9}{'queries':>9}"
-            + "".join(f"{name:>11}" for name in self.baselines),
-        ]
+        return repr(self._page())
+
+    def _repr_html_(self) -> str:
+        return self._page()._repr_html_()
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [{"shape": shape, **asdict(metrics)} for shape, metrics in self.shapes.items()]
+
+    def _page(self) -> Page:
+        source, rows = "published" if self.published else "sampled", []
         means = {"mean, positive": POSITIVE_SHAPES, "mean, negation": NEGATION_SHAPES}
         for label, shapes in ({shape: (shape,) for shape in self.shapes} | means).items():
             if (row := mean_over(shapes, self.shapes)) is not None:
-                figures = f"{100 * row.mrr:7.1f}{100 * row.hits1:8.1f}{100 * row.hits3:8.1f}{100 * row.hits10:9.1f}"
                 others = (mean_over(shapes, baseline) for baseline in self.baselines.values())
-                baselines = "".join(f"{100 * other.mrr:11.1f}" for other in others if other)
-                lines.append(f"{label:<20}{figures}{row.queries:9,}{baselines}")
-        return "\n".join([*lines, *self._details(), *self.notes])
+                own = _percent(row.mrr, row.hits1, row.hits3, row.hits10)
+                rows.append([label, *own, f"{row.queries:,}", *_percent(*(other.mrr for other in others if other))])
+        tables: dict[tuple[str, ...], list[list[str]]] = {
+            ("shape (figures in %)", "MRR", "Hits@1", "Hits@3", "Hits@10", "queries", *self.baselines): rows,
+            ("missing links", "MRR", "answers", "traversal", "frequency"): [
+                [str(count), *_percent(part.mrr, part.share, part.traversal_mrr, part.frequency_mrr)]
+                for count, part in self.by_missing_links.items()
+            ],
+            ("aperture and answers", "Spearman", "Pearson"): [
+                [shape, f"{found.spearman:.2f}", f"{found.pearson:.2f}"] for shape, found in self.cardinality.items()
+            ],
+            ("top 10 predictions", "mean score", "share true", "calibration error"): [
+                [kind, *(f"{figure:.3f}" for figure in (found.mean_score, found.share_true, found.error))]
+                for kind, found in self.calibration.items()
+            ],
+        }
+        parts: list[str | Table] = []
+        for header, body in tables.items():
+            parts += ["", Table(header, body, numbers=range(1, len(header)))] if body else []
+        title = f"{self.model} on {self.split}: {source} queries, stored facts = {self.stored}, unions by {self.union}"
+        return Page([title, *parts[1:], *self.notes])
 
-    def _details(self) -> Iterator[str]:
-        if self.by_missing_links:
-            yield f"\n{'missing links':<20}{'MRR':>7}{'answers':>9}{'traversal':>11}{'frequency':>11}"
-        for count, part in self.by_missing_links.items():
-            baselines = f"{100 * part.traversal_mrr:11.1f}{100 * part.frequency_mrr:11.1f}"
-            yield f"{count:<20}{100 * part.mrr:7.1f}{100 * part.share:9.1f}{baselines}"
-        if self.cardinality:
-            yield f"\n{'aperture and answers':<20}{'Spearman':>10}{'Pearson':>9}"
-        for shape, correlation in self.cardinality.items():
-            yield f"{shape:<20}{correlation.spearman:10.2f}{correlation.pearson:9.2f}"
-        if self.calibration:
-            yield f"\n{'top 10 predictions':<20}{'mean score':>11}{'share true':>12}{'calibration error':>19}"
-        for kind, found in self.calibration.items():
-            yield f"{kind:<20}{found.mean_score:11.3f}{found.share_true:12.3f}{found.error:19.3f}"
+
+def _percent(*shares: float) -> list[str]:
+    return [f"{100 * share:.1f}" for share in shares]

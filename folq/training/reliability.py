@@ -25,8 +25,8 @@ def top_predictions(scores: Scores, known: Sets, true: Sets) -> tuple[Scores, Ma
 
 def calibration(scores: Scores, true: Mask) -> Calibration:
     bins = np.minimum((scores * _BINS).astype(np.int64), _BINS - 1)
-    gaps = np.bincount(bins, scores.astype(np.float64) - true)
-    count = max(1, len(scores))
-    return Calibration(
-        float(np.abs(gaps).sum() / count), float(scores.sum() / count), int(true.sum()) / count, len(scores)
-    )
+    sizes, promised, kept = (np.bincount(bins, weights) for weights in (None, scores, true))
+    curve = tuple((float(promised[i] / size), float(kept[i] / size)) for i, size in enumerate(sizes) if size >= 10)
+    means = (float(total.sum() / max(1, len(scores))) for total in (np.abs(promised - kept), promised, kept))
+    error, mean_score, share_true = means
+    return Calibration(error, mean_score, share_true, len(scores), curve)

@@ -1,0 +1,77 @@
+"""Results as CSV or JSON, and files written whole."""
+
+import csv
+import io
+import json
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from folq.durable import replacing
+from folq.errors import FolqError
+
+if TYPE_CHECKING:
+    from folq.api.answers import Answers
+
+Row = Mapping[str, Any]
+FilePath = str | os.PathLike[str]
+
+
+def export(style: str, results: Sequence["Answers"], why: bool, queries: Sequence[str] = ()) -> str:
+    """All the results' rows as one table. With `queries`, each row begins with its query's text."""
+    columns, rows = dict[str, None](), list[Row]()
+    added = {"query"} if queries else set()
+    added |= {"why"} if why else set()
+    for number, answers in enumerate(results):
+        table = {f"?{name}" if name in added else name: column for name, column in answers.to_dict().items()}
+        if queries:
+            table = {"query": [queries[number]] * len(answers), **table}
+        if why:
+            table["why"] = [answer.why().to_dict() if style == "json" else str(answer.why()) for answer in answers]
+        columns |= dict.fromkeys(table)
+        rows += (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
+    figures = [name for name in ("score", "known", "by_absence", *["why"] * why) if name in columns]
+    return WRITERS[style]([*(name for name in columns if name not in figures), *figures], rows)
+
+
+def _as_json(columns: Sequence[str], rows: Sequence[Row]) -> str:
+    lines = (json.dumps({name: _finite(value) for name, value in row.items()}) for row in rows)
+    return "[" + ",\n ".join(lines) + "]\n"
+
+
+def _as_csv(columns: Sequence[str], rows: Sequence[Row]) -> str:
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_as_text(row.get(name)) for name in columns] for row in rows)
+    return text.getvalue()
+
+
+WRITERS = {"csv": _as_csv, "json": _as_json}
+
+
+def write_file(path: FilePath, formats: Sequence[str], render: Callable[[str], bytes], overwrite: bool = True) -> None:
+    """Write what `render` gives for the format that the path's suffix names."""
+    target = Path(path).expanduser()
+    if (kind := target.suffix.lower()[1:]) not in formats:
+        raise FolqError(f"cannot tell a format from {str(path)!r}", hint=f"End it in: .{', .'.join(formats)}")
+    if target.exists() and not overwrite:
+        raise FolqError(f"{path} already exists", hint="Choose another name, or pass overwrite=True.")
+    contents = render(kind)
+    try:
+        with replacing(target) as draft:
+            draft.write_bytes(contents)
+    except OSError as error:
+        raise FolqError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _finite(value: object) -> object:
+    """JSON has no infinity."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _as_text(value: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    risky = isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r", "\n"))
+    return f"'{value}" if risky else _finite(value)

@@ -1,0 +1,64 @@
+"""`folq ask`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import folq
+from folq.api.export import export
+from folq.cli.common import load_graph, load_model, use_colour
+from folq.display import printable_lines
+from folq.graph.files import decode, read_bytes
+from folq.language.tokens import split_queries
+
+
+def ask(options: Namespace) -> None:
+    from_file = options.query == "-" or options.query.startswith("@")
+    source, numbered = _read_queries(options.query) if from_file else ("", [(1, options.query)])
+    if options.draw and len(numbered) > 1:
+        raise folq.FolqError("--draw takes one query")
+    with _naming_the_line(source, numbered):
+        queries = [folq.query(text, options.union) for _, text in numbered]
+        settings = {name: getattr(options, name) for name in ("top", "new_only", "min_score", "beam")}
+        graph, model = load_graph(options), load_model(options)
+        results = folq.answer_all(queries, graph, model, params=dict(options.param), **settings)
+    if options.draw:
+        row_to_explain(results[0]).why().draw().save(options.draw)
+    texts = [query.text for query in queries]
+    if options.format == "table":
+        for number, (text, answers) in enumerate(zip(texts, results, strict=True)):
+            if from_file:
+                print("\n" * bool(number) + printable_lines(text))
+            print(answers.to_text(why=options.why, colour=use_colour()))
+        return
+    sys.stdout.write(export(options.format, results, options.why, texts if from_file else ()))
+    for note in dict.fromkeys(note for answers in results for note in answers.notes):
+        print(note, file=sys.stderr)
+
+
+def row_to_explain(answers: folq.Answers) -> folq.Answer:
+    """The best prediction or, if there is none, the first row."""
+    if not len(answers):
+        raise folq.FolqError("there is no row to explain")
+    return next((answer for answer in answers if not answer.known), answers[0])
+
+
+def _read_queries(argument: str) -> tuple[str, list[tuple[int, str]]]:
+    path = Path("stdin" if argument == "-" else argument[1:]).expanduser()
+    numbered = list(split_queries(decode(sys.stdin.buffer.read() if argument == "-" else read_bytes(path), path)))
+    if not numbered:
+        raise folq.DataError(f"{path} has no query")
+    return str(path), numbered
+
+
+@contextmanager
+def _naming_the_line(source: str, numbered: list[tuple[int, str]]) -> Iterator[None]:
+    try:
+        yield
+    except folq.FolqError as error:
+        if source and error.span:
+            first = next(number for number, text in numbered if text == error.span.text)
+            error.message = f"{source}, the query at line {first}: {error.message}"
+        raise

@@ -1,0 +1,97 @@
+"""Highlighting and completion, for prompt_toolkit."""
+
+from collections.abc import Callable, Iterator
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+from prompt_toolkit.formatted_text import StyleAndTextTuples
+from prompt_toolkit.lexers import Lexer
+
+from folq.cli.shell.session import command_help
+from folq.graph.graph import Graph
+from folq.graph.vocabulary import Vocabulary
+from folq.language.printing import printable, quote
+from folq.language.tokens import KEYWORDS, QUOTED, Token, tokens
+
+_STYLES = (
+    dict.fromkeys(KEYWORDS, "ansimagenta bold")
+    | dict.fromkeys(QUOTED, "ansigreen")
+    | {"VARIABLE": "ansicyan", "PARAMETER": "ansicyan", "COMMENT": "ansibrightblack"}
+)
+_WORDS = ("and", "or", "not", "exists", "forall")
+_MOST_NAMES = 50
+
+
+class Highlighter(Lexer):
+    def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
+        def fragments(number: int) -> StyleAndTextTuples:
+            line, done = document.lines[number], 0
+            parts: StyleAndTextTuples = []
+            for token in tokens(line):
+                parts += [("", line[done : token.start]), (_STYLES.get(token.kind, ""), token.text)]
+                done = token.start + len(token.text)
+            return [*parts, ("", line[done:])]
+
+        return fragments
+
+
+class Names(Completer):
+    """Entities between an atom's brackets and after `=`; keywords and relations elsewhere."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.entities, self.relations = graph.entity_names, graph.relation_names
+
+    def get_completions(self, document: Document, _: CompleteEvent) -> Iterator[Completion]:
+        text = document.text_before_cursor
+        command, space, argument = text.partition(" ")
+        if text.startswith(":") and not space:
+            helps = command_help().items()
+            yield from (Completion(name, -len(text), display_meta=h[1]) for name, h in helps if name.startswith(text))
+        elif len(command) > 1 and ":describe".startswith(command):
+            yield from _names(self.relations, argument, set())
+            yield from _names(self.entities, argument, set())
+        elif not text.startswith(":") or any(name.startswith(command) for name in (":plan", ":sparql")):
+            yield from self._in_query(argument if text.startswith(":") else text)
+
+    def _in_query(self, text: str) -> Iterator[Completion]:
+        found = tokens(text)
+        variables, start = _variables(found), _start_of_term(found)
+        if start is not None:  # All that follows is one name, spaces and all.
+            typed = text[start:].lstrip()
+            yield from (Completion(name, -len(typed)) for name in variables if name.startswith(typed) and name != typed)
+            if not typed.startswith(("?", "$")):
+                yield from _names(self.entities, typed, set(variables))
+            return
+        is_open = found and found[-1].kind in KEYWORDS | {"BARE", "UNCLOSED"} and text.endswith(found[-1].text)
+        typed = found[-1].text if is_open else ""
+        yield from (Completion(f"{word} ", -len(typed)) for word in _WORDS if word.startswith(typed))
+        yield from _names(self.relations, typed, set(), "(")
+
+
+def _start_of_term(found: list[Token]) -> int | None:
+    """Where the entity or variable that is being typed begins, if one is."""
+    start, in_atom = None, False
+    for before, token in zip([None, *found], found, strict=False):
+        opens_atom = token.kind == "OPEN" and before is not None and before.kind in QUOTED | {"BARE", "PARAMETER"}
+        if opens_atom or token.kind in ("_EQUAL", "_UNEQUAL") or (token.kind == "_COMMA" and start is not None):
+            start, in_atom = token.start + len(token.text), token.kind in ("OPEN", "_COMMA")
+        elif token.kind == "CLOSE" or (start is not None and not in_atom and token.kind in KEYWORDS):
+            start = None
+    return start
+
+
+def _variables(found: list[Token]) -> list[str]:
+    names, binding = [], False
+    for token in found:
+        binding = token.kind in ("EXISTS", "FORALL") or (binding and token.kind != "_COLON")
+        if token.kind == "VARIABLE" or (binding and token.kind == "BARE"):
+            names.append(token.text)
+    return list(dict.fromkeys(names))
+
+
+def _names(vocabulary: Vocabulary, typed: str, variables: set[str], suffix: str = "") -> Iterator[Completion]:
+    for name in vocabulary.containing(typed.strip("\"'"), _MOST_NAMES):
+        readable, shown = vocabulary.readable(name), vocabulary.aliases.shown(name)
+        spelt = quote(readable, always=readable in variables)
+        meta = printable(shown) if shown != readable else ""
+        yield Completion(spelt + suffix, -len(typed), printable(spelt), meta)

@@ -1,0 +1,167 @@
+"""What the shell does with each thing that is typed."""
+
+import inspect
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import folq
+from folq.cli.ask import row_to_explain
+from folq.cli.common import use_colour
+from folq.display import Table, printable_lines
+from folq.language.parser import parse
+from folq.language.printing import quote
+from folq.language.syntax import Constant, Equal, Parameter
+from folq.language.tokens import QUOTED, tokens
+
+_ROWS_SHOWN = 40
+_COMMANDS: dict[str, Callable[["Session", str], object]] = {}
+
+
+def _command(method: Callable[["Session", str], object]) -> Callable[["Session", str], object]:
+    """The docstring is its arguments, two spaces, and its line of help."""
+    _COMMANDS[f":{method.__name__}"] = method
+    return method
+
+
+def command_help() -> dict[str, list[str]]:
+    return {name: (inspect.getdoc(method) or "").split("  ") for name, method in _COMMANDS.items()}
+
+
+class Session:
+    def __init__(self, graph: folq.Graph, model: folq.Model | None, options: Namespace) -> None:
+        self.graph, self.model, self.union, self.beam = graph, model, options.union, options.beam
+        self.params, self.new_only = dict[str, str](), False
+        self.most: int | None = None
+        self._query: folq.Query | None = None
+        self._answers: folq.Answers | None = None
+
+    def run(self, text: str) -> None:
+        """A query or a command."""
+        word, *rest = text.split(maxsplit=1)
+        if not word.startswith(":"):
+            result: object = self._answer(text)
+        elif len(found := [name for name in _COMMANDS if name.startswith(word)]) == 1:
+            result = _COMMANDS[found[0]](self, "".join(rest).strip())
+        else:
+            raise folq.FolqError(f"unknown command {word}", hint=f"Choose from: {', '.join(found or _COMMANDS)}.")
+        if result is not None:
+            print(result)
+
+    def _answer(self, text: str) -> str:
+        self._query, self._answers = folq.query(text, self.union), None
+        settings: dict[str, Any] = {"top": self.most, "new_only": self.new_only, "beam": self.beam}
+        self._answers = answers = self._query.answer(
+            self.graph, self.model, params=self._params(self._query), **settings
+        )
+        table = answers.to_text(self.most or _ROWS_SHOWN, colour=use_colour(), numbered=True)
+        if self.most is None and len(answers) > _ROWS_SHOWN:
+            return f"{table}\n:top N shows more{', and :new only the predictions' * bool(self.model)}."
+        return table
+
+    @_command
+    def find(self, text: str) -> object:
+        """TEXT  search the names and labels"""
+        rows = []
+        for kind, names in (("relation", self.graph.relation_names), ("entity", self.graph.entity_names)):
+            for name in names.find(_unquoted(text), 15):
+                readable, label = names.readable(name), names.aliases.label(name)
+                is_literal = names.aliases.literal_text(name) is not None
+                rows.append(
+                    ("literal" if is_literal else kind, quote(readable), label * (label not in (name, readable)))
+                )
+        return Table(("kind", "write", ""), rows) if rows else "no such name"
+
+    @_command
+    def describe(self, name: str) -> object:
+        """[NAME]  the facts of an entity or relation, or of the whole graph"""
+        return self.graph.describe(_unquoted(name) or None)
+
+    @_command
+    def plan(self, text: str) -> object:
+        """[QUERY]  the normal form and plan of a query, or of the last"""
+        return printable_lines(self._given_or_last(text).explain())
+
+    @_command
+    def sparql(self, text: str) -> object:
+        """[QUERY]  the same in SPARQL"""
+        query = self._given_or_last(text)
+        return printable_lines(query.to_sparql(self.graph, params=self._params(query)))
+
+    @_command
+    def why(self, number: str) -> object:
+        """[N]  the proof of row N, or of the best prediction"""
+        answers = self._last()
+        if number and not (number.isdecimal() and 1 <= int(number) <= len(answers)):
+            raise folq.FolqError(f"there is no row {number}: the last query gave {len(answers):,}")
+        return (answers[int(number) - 1] if number else row_to_explain(answers)).why()
+
+    @_command
+    def save(self, path: str) -> object:
+        """FILE  write the last answers and their proofs to a new .csv or .json"""
+        self._last().save(_unquoted(path), why=True)
+        return f"wrote {len(self._last()):,} rows"
+
+    @_command
+    def top(self, number: str) -> object:
+        """[N]  keep to N rows, or go back to all stored ones and 10 predictions"""
+        if number and not number.isdecimal():
+            raise folq.FolqError(f":top takes a whole number, not {number!r}")
+        self.most = int(number) if number else None
+        return self._again()
+
+    @_command
+    def new(self, _: str) -> object:
+        """-  switch between all rows and predictions alone"""
+        if self.model is None:
+            raise folq.FolqError("only a model predicts new answers", hint="Start the shell with --model DIR.")
+        self.new_only = not self.new_only
+        print("predictions only" if self.new_only else "stored rows and predictions")
+        return self._again()
+
+    @_command
+    def let(self, text: str) -> object:
+        """K=V  give $K a value"""
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise folq.FolqError("write :let NAME=VALUE")
+        self.params[name.strip().removeprefix("$")] = _unquoted(value.strip())
+        return None
+
+    @_command
+    def help(self, _: str) -> object:
+        """-  this list"""
+        rows = [(f"{name} {arguments.strip('-')}", summary) for name, (arguments, summary) in command_help().items()]
+        keys = "Type a query. Tab completes names, Ctrl-R searches the history, and Alt-Enter starts a new line."
+        return f"{keys}\n{Table(('command', ''), rows)}"
+
+    @_command
+    def quit(self, _: str) -> object:
+        """-  leave, as Ctrl-D does"""
+        raise EOFError
+
+    def _again(self) -> str | None:
+        return self._answer(self._query.text) if self._query and self._answers is not None else None
+
+    def _given_or_last(self, text: str) -> folq.Query:
+        if query := folq.query(text, self.union) if text else self._query:
+            return query
+        raise folq.FolqError("ask a query first")
+
+    def _last(self) -> folq.Answers:
+        if self._answers is None:
+            raise folq.FolqError("ask a query first")
+        return self._answers
+
+    def _params(self, query: folq.Query) -> dict[str, str]:
+        used = {slot.name.name for slot in query.program.slots if isinstance(slot.name, Parameter)}
+        return {name: value for name, value in self.params.items() if name in used}
+
+
+def _unquoted(text: str) -> str:
+    """A name may be typed plainly, or as a query spells it."""
+    if len(found := tokens(text)) == 1 and found[0].kind in QUOTED - {"UNCLOSED"}:
+        match parse(f"{text} = {text}"):
+            case Equal(Constant(name)):
+                return name
+    return text
