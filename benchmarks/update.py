@@ -1,21 +1,20 @@
 """One training update at the paper's size, folq against the plain transcription, in one run.
 
-    python benchmarks/update.py [DATA]
+    python benchmarks/update.py
 
-Both draw their batches from one feed, with 512 queries and 128 negatives for each. Without DATA the graph is
-random, with FB15k-237's sizes. Exits with 1 if a ratio is below its bar. Run it on a quiet machine.
+All draw their batches alike, with 512 queries and 128 negatives for each, from a random graph of FB15k-237's sizes.
+Memory is how far the peak of a fresh process grows once the graph is loaded.
 """
 
-import sys
-from statistics import median
-from time import perf_counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 import torch
 from attrs import evolve
 from plain import PLAIN, fill, margin_loss
+from timing import finish, meets, peak_megabytes, random_graph, side_by_side
 
-import folq
 from folq.backends.hardware import has_fast_bf16
 from folq.backends.registry import backend_class
 from folq.graph.betae import STRUCTURES
@@ -24,65 +23,66 @@ from folq.training.feed import Feed
 from folq.training.learner import Learner
 from folq.training.recipes import paper_recipe
 
-BF16 = has_fast_bf16(torch.device("cpu"))
-BARS = {"cyle": 8, "bidag": 3 if BF16 else 2}
+BARS = {"cyle": {"bf16": 16, "fp32": 8}, "bidag": {"bf16": 7, "fp32": 2.5}}
 CYCLE = 3  # CylE's schedule repeats every three updates.
-ROUNDS = 3
+CPU = torch.device("cpu")
 
 
-def random_graph():
-    rng = np.random.default_rng(0)
-    return folq.load(rng.integers([14_505, 237, 14_505], size=(272_115, 3)).tolist())
-
-
-def plain_updater(name, sizes, learner):
-    model, rng = PLAIN[name](*sizes, **learner.recipe.sizes), learner.rng
+def plain_updater(name, counts, learner, device):
+    model, rng = PLAIN[name](*counts, **learner.recipe.sizes).to(device), learner.rng
     optimiser = torch.optim.Adam(model.parameters(), lr=learner.recipe.learning_rate)
 
     def update():
         batch, scores = learner.next_batch(), []
         for part in batch:
-            negatives = rng.integers(sizes[0], size=(len(part), learner.recipe.negatives))
+            negatives = rng.integers(counts[0], size=(len(part), learner.recipe.negatives))
             candidates = torch.as_tensor(np.concatenate([part.answers.choose(rng), negatives], axis=1))
             scores.append(model(fill(STRUCTURES[part.shape], iter(torch.as_tensor(part.ids).T)), candidates))
         optimiser.zero_grad()
-        margin_loss(torch.cat(scores), torch.as_tensor(np.concatenate([p.answers.counts for p in batch]))).backward()
+        loss = margin_loss(torch.cat(scores), torch.as_tensor(np.concatenate([p.answers.counts for p in batch])))
+        loss.backward()
         optimiser.step()
+        return loss
 
-    return update
+    def on_device():
+        with device:
+            return update()
 
-
-def seconds_per_update(update):
-    start = perf_counter()
-    for _ in range(CYCLE):
-        update()
-    return (perf_counter() - start) / CYCLE
+    return update if device == CPU else on_device
 
 
-def compare(name, graph):
-    recipe, rng, backend = (
-        evolve(paper_recipe(name, graph), batch_size=512),
-        np.random.default_rng(0),
-        backend_class(name),
-    )
-    shapes, sizes = supported_shapes(backend.operators), (len(graph.entities), 2 * len(graph.relations))
-    feed = Feed(graph, {shape: share for shape, share in recipe.shares.items() if shape in shapes}, rng)
-    learners = {"fp32": Learner(backend(*sizes, **recipe.sizes), recipe, feed, rng, bf16=False)}
-    if BF16:
-        learners["bf16"] = Learner(backend(*sizes, **recipe.sizes), recipe, feed, rng, bf16=True)
-    updaters = {"plain": plain_updater(name, sizes, learners["fp32"])}
-    updaters |= {label: lambda learner=learner: learner.step(0.1) for label, learner in learners.items()}
-    for update in updaters.values():
-        update()  # Compiles the kernels and allocates the optimiser's state.
-    rounds = [{label: seconds_per_update(update) for label, update in updaters.items()} for _ in range(ROUNDS)]
-    seconds = {label: median(timings[label] for timings in rounds) for label in updaters}
-    for label, time in seconds.items():
-        print(f"{name:6} {label:6} {1000 * time:7.0f} ms {seconds['plain'] / time:6.1f}x", flush=True)
-    ratio = seconds["plain"] / seconds["bf16" if BF16 else "fp32"]
-    print(f"{name:6} {'meets' if ratio >= BARS[name] else 'MISSES'} its bar of {BARS[name]}x")
-    return ratio >= BARS[name]
+def updater(name, kind, graph, batch_size=512, device=CPU):
+    """A function that makes one cycle of updates, and waits for the device to finish them."""
+    recipe, rng = evolve(paper_recipe(name, graph), batch_size=batch_size), np.random.default_rng(0)
+    counts = len(graph.entities), 2 * len(graph.relations)
+    with torch.device("meta" if kind == "plain" else device):  # The plain model takes only its batches.
+        backend = backend_class(name)(*counts, **recipe.sizes)
+    shares = {shape: share for shape, share in recipe.shares.items() if shape in supported_shapes(backend.operators)}
+    learner = Learner(backend, recipe, Feed(graph, shares, rng), rng, bf16=kind == "bf16")
+    update = plain_updater(name, counts, learner, device) if kind == "plain" else lambda: learner.step(0.1)
+    return lambda: sum(update().detach() for _ in range(CYCLE)).item()
+
+
+def seconds_per_update(name, graph, rounds, batch_size=512, device=CPU):
+    kinds = ["plain", "fp32", *["bf16"] * has_fast_bf16(device)]
+    times = side_by_side(rounds, **{kind: updater(name, kind, graph, batch_size, device) for kind in kinds})
+    return {kind: time / CYCLE for kind, time in times.items()}
+
+
+def megabytes(kind):
+    graph, before = random_graph(), peak_megabytes()
+    updater("cyle", kind, graph)()
+    return peak_megabytes() - before
+
+
+def main():
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
+        yield meets("cyle, memory", *pool.map(megabytes, ["plain", "bf16" if has_fast_bf16(CPU) else "fp32"]), 3, "MB")
+    graph = random_graph()
+    for name, bars in BARS.items():
+        times = seconds_per_update(name, graph, rounds=3)
+        yield from (meets(f"{name}, {kind}", times["plain"], times[kind], bars[kind]) for kind in bars if kind in times)
 
 
 if __name__ == "__main__":
-    graph = folq.load(sys.argv[1]) if len(sys.argv) > 1 else random_graph()
-    sys.exit(0 if all([compare(name, graph) for name in BARS]) else 1)  # noqa: C419 (run both, whatever the first gives)
+    finish(main())

@@ -1,6 +1,7 @@
 """First-order-logic queries over incomplete knowledge graphs."""
 
 from folq.api.answers import Answer, Answers
+from folq.api.distribution import distributed
 from folq.api.evaluating import evaluate
 from folq.api.models import load_model
 from folq.api.pictures.diagrams import Diagram
@@ -45,6 +46,7 @@ __all__ = [
     "UnknownName",
     "UnsupportedQuery",
     "answer_all",
+    "distributed",
     "evaluate",
     "load",
     "load_model",

@@ -1,28 +1,42 @@
 """Plug-ins, and code that assumes no device."""
 
-import sys
-
 import numpy as np
 import pytest
 import torch
-from test_docs import blocks
 from torch._subclasses import FakeTensorMode
 
 import folq
+from folq.backends import registry
+from folq.backends.bidag import BiDAG
+from folq.backends.embedding import Embedding
 from folq.backends.registry import backend_class
+from folq.compiler.plan import Anchor, Project
 from folq.training.evaluation import supported_shapes
 from folq.training.feed import Feed
 from folq.training.losses import batch_loss
 from folq.training.recipes import default_recipe, paper_recipe
 
 
+class TransE(Embedding):
+    operators = frozenset({Anchor, Project})
+    distance = BiDAG.distance
+
+    def __init__(self, entity_count, direction_count, dim, gamma):
+        super().__init__(entity_count, 1, dim, gamma)
+        self.relations = self.table(direction_count, dim)
+
+    def anchor(self, entities):
+        return self.entities(entities)
+
+    def project(self, states, relations):
+        return states + self.relations(relations)
+
+
 def test_a_plug_in_trains_saves_answers_and_refuses(tmp_path, monkeypatch, world):
-    (tmp_path / "folq_transe.py").write_text(blocks("docs/architecture.md", "python")[0])
-    (metadata := tmp_path / "folq_transe-1.dist-info").mkdir()
-    (metadata / "METADATA").write_text("Name: folq-transe\nVersion: 1\n")
-    (metadata / "entry_points.txt").write_text("[folq.backends]\ntranse = folq_transe:TransE\n")
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.delitem(sys.modules, "folq_transe", raising=False)
+    monkeypatch.setattr(registry, "_IN_THIS_PROCESS", {})
+    folq.register_backend("transe", TransE)
+    with pytest.raises(folq.ModelError, match="built-in"):
+        folq.register_backend("fuzzy", TransE)
 
     folq.train(world, "transe", steps=3, progress=False).save(tmp_path / "model")
     model = folq.load_model(tmp_path / "model")
@@ -33,7 +47,7 @@ def test_a_plug_in_trains_saves_answers_and_refuses(tmp_path, monkeypatch, world
 
 
 def one_loss(name, paper, world, device):
-    recipe = paper_recipe(name, world) if paper else default_recipe(name, world, 1, None)
+    recipe = paper_recipe(name, world) if paper else default_recipe(name, world, 1)
     backend, rng = backend_class(name), np.random.default_rng(0)
     torch.manual_seed(0)
     with torch.device(device if device == "meta" else "cpu"):

@@ -12,7 +12,7 @@ import torch
 import folq
 from folq.backends.cache import ArrayCache
 from folq.backends.exact import answer_sets
-from folq.backends.fuzzy.evidence import PATH_COLUMNS, Evidence
+from folq.backends.fuzzy.evidence import ROLE_FEATURES, Evidence
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
 from folq.cli.main import main
 from folq.compiler.shapes import SHAPES
@@ -107,7 +107,9 @@ def test_rules_are_found_and_their_evidence_counts_paths():
     links = np.zeros((len(graph.entities),) * 2)
     links[tuple(graph.facts()[graph.facts()[:, 1] == parent // 2][:, ::2].T)] = 1
     rows = Evidence(backend, graph.edges()).describe(np.arange(len(links)), np.full(len(links), grandparent))
-    found = (rows.pairs[:, PATH_COLUMNS].exp() - 1e-4).reshape(-1, LONGEST_RULE, MEASURES)
+    found = (rows.pairs[:, -ROLE_FEATURES - LONGEST_RULE * MEASURES : -ROLE_FEATURES].exp() - 1e-4).reshape(
+        -1, LONGEST_RULE, MEASURES
+    )
     for measure, axis in enumerate((None, 1, 0)):
         reached = np.eye(len(links))
         for length, step in enumerate((links, links.T, links)):

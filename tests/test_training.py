@@ -134,7 +134,7 @@ def test_diverging_vectors_are_dropped_for_the_last_sound_ones(monkeypatch):
 
 
 def test_the_default_loss_never_counts_an_answer_as_a_negative(world):
-    model, recipe = parity_model("bidag"), default_recipe("bidag", world, 1, None)
+    model, recipe = parity_model("bidag"), default_recipe("bidag", world, 1)
     everything = [Queries.of("1p", np.array([[0, 0]]), Sets.from_lists([range(9)]))]
     with torch.no_grad():
         model.gamma = 1000  # Every entity scores high, which costs nothing unless it is taken for a negative.

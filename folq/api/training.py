@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from numbers import Integral, Real
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 from attrs import evolve
 
@@ -58,6 +58,8 @@ def train(
     if not len(graph.facts("train")):
         raise DataError("the train split has no facts")
 
+    import torch
+
     from folq.backends.embedding import Embedding
     from folq.backends.fuzzy.backend import Fuzzy
     from folq.backends.hardware import choose_device, has_fast_bf16
@@ -65,23 +67,25 @@ def train(
     from folq.training.fuzzy.trainer import fit_fuzzy
     from folq.training.progress import reporting
     from folq.training.run import Run
+    from folq.training.team import team
     from folq.training.trainer import fit
 
     is_fuzzy = issubclass(backend_class(model), Fuzzy)
     if not (is_fuzzy or issubclass(backend_class(model), Embedding)):
         raise ModelError(f"{model!r} has nothing to train", hint="For exact answers, ask without a model.")
-    recipe, minutes, steps = _plan(model, graph, is_fuzzy, preset, minutes and float(minutes), steps and int(steps))
+    given = Budget(steps and int(steps), minutes and 60 * float(minutes), started)
+    recipe, budget = _plan(model, graph, is_fuzzy, preset, given)
     if sizes:
         if is_fuzzy or not isinstance(sizes, Mapping):
             raise ModelError("sizes is a mapping, for embedding backends", hint='As in "bidag", sizes={"layers": 0}.')
         recipe = recipes.with_sizes(recipe, backend_class(model), sizes)
     recipe = evolve(recipe, batch_size=int(batch_size or recipe.batch_size))
-    budget, target = Budget(steps, minutes and 60 * minutes, started), choose_device(device)
+    target = choose_device(device)
     identity = {
         "graph": fingerprint(graph),
         "model": model,
-        "minutes": minutes,
-        "steps": steps,
+        "minutes": budget.seconds and round(budget.minutes, 9),
+        "steps": budget.steps,
         "preset": preset or "default",
         "sizes": dict(sizes or {}),
         "batch size": recipe.batch_size,
@@ -89,11 +93,17 @@ def train(
         "seed": int(seed),
         "validation": bool(validate),
     }
-    checkpoints = Checkpoints(out, identity)
-    earlier, state = checkpoints.open(resume, overwrite, target) or (None, None)
-    with reporting(progress) as reporter:
+    if recipe.batch_size < team().size:
+        raise ModelError(f"a batch of {recipe.batch_size} cannot be shared among {team().size} processes")
+    checkpoints = Checkpoints(out if team().leads else None, identity)
+    earlier, state = team().from_leader(lambda: checkpoints.open(resume, overwrite, torch.device("cpu"))) or (
+        None,
+        None,
+    )
+    with reporting(progress and team().leads) as reporter:
         if earlier and state is None:
             reporter.say(f"The run in {out} is finished already")
+            cast(torch.nn.Module, earlier.backend).to(target)
             return earlier
         bf16, resumed = precision == "auto" and has_fast_bf16(target), (earlier, state) if earlier and state else None
         run = Run(budget, reporter, int(seed), target, bf16, validate, checkpoints, resumed)
@@ -103,17 +113,17 @@ def train(
     return trained
 
 
-def _plan(
-    model: str, graph: Graph, is_fuzzy: bool, preset: str | None, minutes: float | None, steps: int | None
-) -> tuple[Any, float | None, int | None]:
-    """The recipe, and the budget in either minutes or steps."""
+def _plan(model: str, graph: Graph, is_fuzzy: bool, preset: str | None, budget: Budget) -> tuple[Any, Budget]:
+    """The recipe, and the budget, which it sets if the caller did not."""
+    is_given = budget.steps or budget.seconds
     if preset == "paper":
         recipe = recipes.paper_recipe(model, graph)
-        return recipe, minutes, steps or (None if minutes else recipe.steps)
-    minutes = minutes or (None if steps else (fuzzy_recipe if is_fuzzy else recipes).default_minutes(graph))
+        return recipe, budget if is_given else evolve(budget, steps=recipe.steps)
+    if not is_given:
+        budget = evolve(budget, seconds=60 * (fuzzy_recipe if is_fuzzy else recipes).default_minutes(graph))
     if is_fuzzy:
-        return fuzzy_recipe.default_recipe(graph, minutes, steps), minutes, steps
-    return recipes.default_recipe(model, graph, minutes, steps), minutes, steps
+        return fuzzy_recipe.default_recipe(graph, budget.minutes), budget
+    return recipes.default_recipe(model, graph, budget.minutes), budget
 
 
 def _check_numbers(minutes: object, steps: object, batch_size: object, seed: object) -> None:

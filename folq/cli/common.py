@@ -4,8 +4,9 @@ import os
 import sys
 import warnings
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
-from collections.abc import Iterable, Sequence
-from io import TextIOWrapper
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, redirect_stdout
+from io import StringIO, TextIOWrapper
 from typing import Any
 
 import folq
@@ -35,6 +36,13 @@ def load_graph(options: Namespace) -> folq.Graph:
 
 def load_model(options: Namespace) -> folq.Model | None:
     return None if options.model is None else folq.load_model(options.model, options.device)
+
+
+@contextmanager
+def shared_under_torchrun() -> Iterator[bool]:
+    """Only the leader prints."""
+    with folq.distributed() as leads, nullcontext() if leads else redirect_stdout(StringIO()):
+        yield leads
 
 
 def use_colour() -> bool:

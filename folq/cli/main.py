@@ -9,7 +9,7 @@ from folq.api.evaluating import EVALUATED_SPLITS, STORED_FACTS
 from folq.api.export import WRITERS
 from folq.api.sampling import sample
 from folq.cli.ask import ask as ask_command
-from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run
+from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
 from folq.cli.demo import demo
 from folq.cli.reproduce import reproduce
 from folq.cli.train import add_training_arguments
@@ -103,12 +103,12 @@ def _shell(options: Namespace) -> int:
 
 
 def _evaluate(options: Namespace) -> None:
-    graph, model = load_graph(options), folq.load_model(options.model, options.device)
-    result = folq.evaluate(
-        model, graph, options.split, options.stored, options.union, per_shape=options.per_shape, beam=options.beam
-    )
-    print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
-    if options.report:
+    with shared_under_torchrun() as leads:
+        graph, model = load_graph(options), folq.load_model(options.model, options.device)
+        settings = {name: getattr(options, name) for name in ("split", "stored", "union", "per_shape", "beam")}
+        result = folq.evaluate(model, graph, **settings)
+        print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
+    if options.report and leads:
         folq.report(model, options.report, result)
 
 

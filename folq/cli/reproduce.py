@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 
 import folq
 from folq.backends.registry import backend_class
-from folq.cli.common import load_graph
+from folq.cli.common import load_graph, shared_under_torchrun
 from folq.cli.train import training_settings
 from folq.compiler.plan import Complement
 from folq.compiler.shapes import NEGATION_SHAPES, POSITIVE_SHAPES
@@ -20,6 +20,7 @@ _TABLES = (*POSITIVE_SHAPES, "positive"), (*NEGATION_SHAPES, "negation", "2u-DM"
 _Row = tuple[str, Mapping[str, str]]
 
 
+@shared_under_torchrun()
 def reproduce(options: Namespace) -> None:
     if options.seeds < 1:
         raise folq.FolqError(f"--seeds must be 1 or more, not {options.seeds}")

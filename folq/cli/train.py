@@ -7,7 +7,7 @@ from typing import Any
 
 import folq
 from folq.api.training import DEFAULT_MODEL, PRECISIONS, PRESETS
-from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run
+from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
 
 _QUERIES_PER_SHAPE = 50  # A search costs more than a distance, and `folq eval` gives the full report.
 
@@ -35,10 +35,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return run(parser, arguments)
 
 
+@shared_under_torchrun()
 def _train(options: Namespace) -> None:
     from folq.backends.storage import check_destination
+    from folq.training.team import team
 
-    check_destination(options.out, options.overwrite or options.resume)  # Before a large graph is read.
+    # Before a large graph is read.
+    team().from_leader(lambda: check_destination(options.out, options.overwrite or options.resume))
     graph = load_graph(options)
     folder = {"out": options.out, "resume": options.resume, "overwrite": options.overwrite}
     settings = training_settings(options) | folder

@@ -121,7 +121,9 @@ def choose_columns(
         found = _in_order(used)
     if found is None:
         problem = f"cannot tell which of its {len(used)} columns are head, relation and tail"
-        raise DataError(f"{where}: {problem}: {listed(shown)}", hint=HOW_TO_CHOOSE)
+        nodes = "\nIf it is a table of nodes, give it as labels= or --labels, beside the table of edges."
+        has_ids = not {"~id", ":id", "id"}.isdisjoint(map(fold, shown))
+        raise DataError(f"{where}: {problem}: {listed(shown)}", hint=HOW_TO_CHOOSE + nodes * has_ids)
     return found
 
 

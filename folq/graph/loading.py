@@ -146,13 +146,7 @@ def _read_part(part: Any, header: bool | None, choice: list[str | int] | None, e
     elif format_of(part) in RDF_FORMATS:
         read_rdf(part, into)
     else:
-        table = _table_in(part, header, partial(looks_like_header, choice=choice))
-        try:
-            read_facts(table, choice, edge, into)
-        except DataError as error:
-            if "cannot tell" in error.message and table.names and is_labels_header(table.names, None):
-                error.hint += "\nIf it is a table of nodes, give it as labels= or --labels, beside the table of edges."
-            raise
+        read_facts(_table_in(part, header, partial(looks_like_header, choice=choice)), choice, edge, into)
 
 
 def _table_in(

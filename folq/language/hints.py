@@ -38,6 +38,8 @@ def syntax_error(text: str, error: UnexpectedInput) -> QuerySyntaxError:
 
 def _hint(error: UnexpectedToken) -> str:
     found, accepted = error.token.type, error.accepts or error.expected
+    if found == "_COLON" and "_COLON" not in accepted:
+        return 'Quote a prefixed name, as in ":Imagine" or "rdf:type", or write only its last part.'
     if "_COLON" in accepted:
         return "Separate a quantifier's variables with commas and end them with a colon: exists A, B: ..."
     if (found == "$END" and "CLOSE" in accepted) or (found == "CLOSE" and "$END" in accepted):

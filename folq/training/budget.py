@@ -4,7 +4,7 @@ from time import monotonic
 
 from attrs import define, frozen
 
-from folq.training.recipes import STEPS_PER_MINUTE
+_STEPS_PER_MINUTE = 2000  # On two cores, roughly.
 
 
 @define
@@ -24,8 +24,8 @@ class Budget:
 
     @property
     def minutes(self) -> float:
-        """Its size. For steps, a rough one."""
-        return self.seconds / 60 if self.seconds else (self.steps or 1) / STEPS_PER_MINUTE
+        """What the recipes size a model by. For steps, a rough figure."""
+        return self.seconds / 60 if self.seconds else (self.steps or 1) / _STEPS_PER_MINUTE
 
     def progress(self, steps_done: int) -> float:
         """From 0 to 1, and 1 or more when spent. It starts after the first step, which compiles kernels."""

@@ -14,6 +14,7 @@ from folq.graph.graph import SPLITS, Graph
 from folq.training.metrics import Metrics
 from folq.training.ranking import Ranks, filtered_ranks
 from folq.training.sampler import Queries, sample
+from folq.training.team import team
 
 SAMPLED_PER_SHAPE = 1000
 
@@ -43,7 +44,10 @@ def held_out_queries(
 def measure(
     model: Model, graph: Graph, stored: Edges, sets: Sequence[Queries], union: str = "dnf", beam: int | None = None
 ) -> dict[str, Metrics]:
-    return {q.shape: metrics_of(q, ranks_of(q, model.score([q.batch(union)], graph, stored, beam))) for q in sets}
+    def ranks(queries: Queries) -> Ranks:
+        return ranks_of(queries, model.score([queries.batch(union)], graph, stored, beam))
+
+    return {queries.shape: metrics_of(queries, np.concatenate(team().over_parts(queries, ranks))) for queries in sets}
 
 
 def with_queries(queries: Queries, chunks: Iterable[Scores]) -> Iterator[tuple[Queries, Scores]]:

@@ -14,6 +14,7 @@ from folq.training.losses import batch_loss
 from folq.training.recipes import Recipe
 from folq.training.row_optimiser import RowAdam
 from folq.training.sampler import Queries
+from folq.training.team import team
 
 _PATHS = ("1p", "2p", "3p")
 
@@ -44,6 +45,8 @@ class Learner:
         with torch.autocast(table.device.type, torch.bfloat16, enabled=self.bf16), self._seeded():
             loss = batch_loss(self.model, batch, self.recipe, self.rng)
         loss.backward()
+        team().add_up_gradients(list(self.model.parameters()))
+        team().add_up(loss := loss.detach())
         rate = self.recipe.learning_rate * self._schedule(progress)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
@@ -51,7 +54,7 @@ class Learner:
             optimiser.step()
         self.model.zero_grad()
         table.grad = None if self._table_grad is None else self._table_grad.zero_()
-        return loss.detach()
+        return loss
 
     def is_sound(self) -> bool:
         return all(parameter.detach().sum().isfinite() for parameter in self.model.parameters())

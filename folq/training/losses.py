@@ -13,6 +13,7 @@ from folq.backends.embedding import Embedding
 from folq.graph.sets import Ids, Sets, distinct, find
 from folq.training.recipes import Recipe
 from folq.training.sampler import Queries
+from folq.training.team import team
 
 _FILTERED = -1e3  # A score that counts for nothing, yet leaves the sums their precision.
 _NEGLIGIBLE = 0.003  # Of the best negative's share of the softmax.
@@ -20,7 +21,8 @@ _MARGIN_WEIGHT = 0.2
 
 
 def batch_loss(model: Embedding, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator) -> Tensor:
-    queries = model.embed([part.batch() for part in batch])
+    """In a team, this process's part of it."""
+    queries = model.embed([part.batch() for part in team().own_queries(batch)])
     loss = _margin_loss if recipe.paper else _softmax_loss
     return loss(model, queries, batch, recipe, rng)
 
@@ -33,12 +35,12 @@ def _margin_loss(
     Negatives may be answers: the filter in the released code never matches.
     """
     positives = np.concatenate([part.answers.choose(rng) for part in batch])
-    negatives = rng.integers(model.entities.num_embeddings, size=(len(queries), recipe.negatives))
-    listed = np.concatenate([positives, negatives], axis=1)
+    negatives = rng.integers(model.entities.num_embeddings, size=(len(positives), recipe.negatives))
+    listed = np.concatenate([positives, negatives], axis=1)[team().share]
     scores = _score_listed(model, queries, listed, whole_table=listed.size >= model.entities.num_embeddings)
     weights = (scores.new_tensor(np.concatenate([part.answers.counts for part in batch])) + 4).rsqrt()
     losses = -logsigmoid(scores[:, 0]) - logsigmoid(-scores[:, 1:]).mean(1)
-    return (weights * losses).sum() / (2 * weights.sum())
+    return (weights[team().share] * losses).sum() / (2 * weights.sum())
 
 
 def _softmax_loss(
@@ -54,11 +56,11 @@ def _softmax_loss(
     sampled = _negatives(positives[:, 0], min(count, recipe.negatives), count, rng)
     candidates = model.entity_channels(model.entities(torch.as_tensor(sampled, device=device)))
     negative = model.similarity(model.distance(queries, candidates))
-    filtered = torch.as_tensor(_answers_among(sampled, answers, count), device=device)
+    filtered = torch.as_tensor(_answers_among(sampled, answers.take(team().share), count), device=device)
     typical = _LogSumExp.apply(negative, filtered) - math.log(len(sampled))
-    positive = _score_listed(model, queries, positives)
+    positive = _score_listed(model, queries, positives[team().share])
     margin = softplus(-positive) + softplus(typical)
-    return (softplus(typical + math.log(count) - positive) + _MARGIN_WEIGHT * margin).mean()
+    return (softplus(typical + math.log(count) - positive) + _MARGIN_WEIGHT * margin).sum() / positives.size
 
 
 def _negatives(positives: Ids, size: int, entity_count: int, rng: np.random.Generator) -> Ids:

@@ -16,7 +16,6 @@ _PAPER_SHARES = dict.fromkeys(("1p", "2p", "3p", "2i", "3i"), 1.0) | dict.fromke
 _DEFAULT_SHARES = {"1p": 1.0, "2p": 0.5, "3p": 0.5, "2i": 1.0, "3i": 1.0} | dict.fromkeys(NEGATION_SHAPES, 0.05)
 _FACTS_PER_MINUTE = 25_000
 _LEAST_MINUTES_FOR_TEACHER = 2
-STEPS_PER_MINUTE = 2000  # On two cores, roughly. It sizes a model whose budget is in steps.
 MOST_TABLE_FLOATS = 1 << 27
 
 
@@ -124,9 +123,8 @@ def _affords_teacher(graph: Graph, minutes: float) -> bool:
     return minutes >= max(_LEAST_MINUTES_FOR_TEACHER, seconds / 60 / 0.15)
 
 
-def default_recipe(model: str, graph: Graph, minutes: float | None, steps: int | None) -> Recipe:
+def default_recipe(model: str, graph: Graph, minutes: float) -> Recipe:
     """Wider as the budget grows, but no wider than the graph can use or memory can hold. Tuned on `valid`."""
-    minutes = minutes or (steps or 1) / STEPS_PER_MINUTE
     entities = len(graph.entities)
     floats = min(128 * minutes**0.25, 4 * entities**0.5, 384)
     floats = 32 * max(1, min(max(2, round(floats / 32)), MOST_TABLE_FLOATS // (32 * entities)))  # For each entity.

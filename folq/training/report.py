@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -19,10 +20,12 @@ from folq.training.metrics import Calibration, Metrics, Stratum
 from folq.training.ranking import Ranks
 from folq.training.reliability import calibration, top_predictions
 from folq.training.sampler import Queries, sample
+from folq.training.team import team
 
 _QUERIES_AT_ONCE = 256
 
 _ByShape = dict[str, Metrics]
+_Predictions = list[tuple[Scores, Mask]]
 
 
 def measure_in_detail(
@@ -30,25 +33,37 @@ def measure_in_detail(
 ) -> tuple[_ByShape, dict[str, _ByShape], dict[int, Stratum], dict[str, Calibration]]:
     """`full` has the facts that count as true."""
     measured: dict[str, _ByShape] = {"model": {}, "traversal": {}, "frequency": {}}
-    predictions: dict[str, list[tuple[Scores, Mask]]] = defaultdict(list)
+    predictions: dict[str, _Predictions] = defaultdict(list)
     strata = np.zeros((4, 1 + len(measured)))  # By missing links: the weight, then each weighted reciprocal rank.
-    for queries in sets:
-        scores = model.score([queries.batch(union)], graph, stored, beam)
+
+    def examine(queries: Queries) -> tuple[Ranks, _Predictions]:
+        """For each hard answer, the links that it needs and its three ranks."""
+        scores, found = model.score([queries.batch(union)], graph, stored, beam), _Predictions()
         if model.searches:
-            scores = _noting_predictions(queries, scores, stored, full, predictions[_kind(queries.shape)])
-            drawn = sample(queries.shape, min(len(queries), _unselected(queries.shape)), np.random.default_rng(0), full)
-            unselected = model.score([drawn.batch(union)], graph, stored, beam)
-            deque(_noting_predictions(drawn, unselected, stored, full, predictions[f"{_kind(queries.shape)}, any"]), 0)
+            scores = _noting_predictions(queries, scores, stored, full, found)
         parts = queries.parts(_QUERIES_AT_ONCE)
         # The frequency is the same from every source, so the best source is beam enough.
         guesses = score_batches([queries.batch()], stored, graph.entity_names.sort_keys, FrequencyLinks(stored), 1)
         traversed = np.concatenate([_traversal_ranks(part, stored) for part in parts])
-        all_ranks = ranks_of(queries, scores), traversed, ranks_of(queries, guesses)
+        needs = np.concatenate([missing_links(part.batch(), part.answers, full, stored) for part in parts])
+        return np.stack([needs, ranks_of(queries, scores), traversed, ranks_of(queries, guesses)]), found
+
+    def predict(queries: Queries) -> _Predictions:
+        scores, found = model.score([queries.batch(union)], graph, stored, beam), _Predictions()
+        deque(_noting_predictions(queries, scores, stored, full, found), 0)
+        return found
+
+    for queries in sets:
+        tables, found = zip(*team().over_parts(queries, examine), strict=True)
+        needs, *all_ranks = np.concatenate(tables, axis=1)
+        if model.searches:
+            drawn = sample(queries.shape, min(len(queries), _unselected(queries.shape)), np.random.default_rng(0), full)
+            predictions[_kind(queries.shape)] += chain(*found)
+            predictions[f"{_kind(queries.shape)}, any"] += chain(*team().over_parts(drawn, predict))
         for by_shape, ranks in zip(measured.values(), all_ranks, strict=True):
             by_shape[queries.shape] = metrics_of(queries, ranks)
-        needs = np.concatenate([missing_links(part.batch(), part.answers, full, stored) for part in parts])
         for column, ranks in enumerate((np.ones(len(needs)), *all_ranks)):
-            strata[:, column] += np.bincount(needs, answer_weights(queries) / ranks, len(strata))
+            strata[:, column] += np.bincount(needs.astype(np.int64), answer_weights(queries) / ranks, len(strata))
     by_missing_links = {
         count: Stratum(weight / len(sets), *(total / weight for total in totals))
         for count, (weight, *totals) in enumerate(strata.tolist())
@@ -70,7 +85,7 @@ def _kind(shape: str) -> str:
 
 
 def _noting_predictions(
-    queries: Queries, chunks: Iterator[Scores], stored: Edges, full: Edges, found: list[tuple[Scores, Mask]]
+    queries: Queries, chunks: Iterator[Scores], stored: Edges, full: Edges, found: _Predictions
 ) -> Iterator[Scores]:
     for part, scores in with_queries(queries, chunks):
         found.append(top_predictions(scores, answer_sets(part.batch(), stored), answer_sets(part.batch(), full)))

@@ -22,6 +22,7 @@ from folq.training.feed import Guesses
 from folq.training.fuzzy.recipe import default_recipe
 from folq.training.fuzzy.trainer import fit_fuzzy
 from folq.training.run import Run
+from folq.training.team import team
 
 _SHARE_FOR_TRAINING, _SHARE_IN_ALL = 0.09, 0.2  # Of the budget.
 _LEAST_CHANCE = 0.003
@@ -30,12 +31,12 @@ _LEAST_CHANCE = 0.003
 def guess_missing_facts(student: Model, graph: Graph, run: Run) -> Guesses:
     """From the `train` split, with chances calibrated on `valid`."""
     whole, own_run = run.budget, _teachers_run(student, run)
-    recipe = default_recipe(graph, own_run.budget.minutes, None)
+    recipe = default_recipe(graph, own_run.budget.minutes)
     teacher = fit_fuzzy(graph, "fuzzy", recipe, own_run).backend
     assert isinstance(teacher, Fuzzy)
     own_run.reporter.advance(1, "guessing")
-    rng = np.random.default_rng(run.seed)
-    links, chances = _likely_links(teacher, graph.edges("train"), rng, whole.stage(_SHARE_IN_ALL))
+    rng, stage = np.random.default_rng(run.seed), whole.stage(_SHARE_IN_ALL)
+    links, chances = team().from_leader(lambda: _likely_links(teacher, graph.edges("train"), rng, stage))
     # A fact may be guessed from either end, and then takes the mean.
     facts = np.where(links[:, 1:2] & 1, links[:, ::-1], links) // [1, 2, 1]
     firsts, kinds = distinct_rows(list(facts.T))

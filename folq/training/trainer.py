@@ -22,6 +22,7 @@ from folq.training.progress import clock
 from folq.training.recipes import Recipe
 from folq.training.run import Run
 from folq.training.teacher import guess_missing_facts
+from folq.training.team import team
 
 _MOST_HELD_OUT = 2000
 _VALIDATIONS = 10
@@ -86,10 +87,13 @@ def _run(learner: Learner, validator: "_Validator", run: Run) -> bool:
         state = {"learner": learner.state(), "validator": kept, "budget": budget.state()}
         return validator.model, state | {"guesses": learner.feed.guesses and astuple(learner.feed.guesses)}
 
-    progress = min(budget.progress(learner.steps), 1 - 1e-9)  # A run takes at least one step, and ends on a validation.
+    def agreed_progress() -> float:
+        return team().from_leader(lambda: budget.progress(learner.steps))
+
+    progress = min(agreed_progress(), 1 - 1e-9)  # A run takes at least one step, and ends on a validation.
     while progress < 1:
         losses.append(learner.step(progress))
-        progress = budget.progress(learner.steps)
+        progress = agreed_progress()
         is_due = validator.is_due(progress, learner.steps)
         if not is_due and len(losses) < _STEPS_BETWEEN_LOOKS:
             continue

@@ -1,7 +1,10 @@
 """A distance that is a sum over coordinates, computed without a [queries, candidates, d] tensor."""
 
+import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.util import find_spec
+from shutil import which
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
+from folq.backends.kernels.compiled import CompiledPairs, Passes, compile_passes
 from folq.backends.kernels.lanes import WIDTH
 from folq.backends.kernels.launch import kernel_threads
 from folq.backends.kernels.loops import Loops, build_loops
@@ -38,6 +42,8 @@ class Distance:
     def __call__(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
         """[n, channels, d] against [m, channels, d], giving [n, m]; or against the rows `chosen` [n, k]."""
         queries, entities = queries.float(), entities.float()
+        if queries.is_cuda and _can_compile_for(queries.device):
+            return CompiledPairs.apply(self.passes, queries.contiguous(), entities.contiguous(), chosen)
         if queries.device.type != "cpu":
             return self.tiled(queries, entities, chosen)
         if spare := -queries.shape[2] % WIDTH:
@@ -74,8 +80,19 @@ class Distance:
         return self.plain(queries[:, None], entities if chosen is None else entities[chosen])
 
     @cached_property
+    def passes(self) -> Passes:
+        return compile_passes(self.term, self.slopes)
+
+    @cached_property
     def loops(self) -> Loops:
         return build_loops(self.term, self.slopes, self.query_channels, self.entity_channels)
+
+
+@cache
+def _can_compile_for(device: torch.device) -> bool:
+    """Triton needs a card of 2017 or later, and a C compiler for its launcher."""
+    has_compiler = any(map(which, (os.environ.get("CC", "gcc"), "clang")))
+    return has_compiler and find_spec("triton") is not None and torch.cuda.get_device_capability(device)[0] >= 7
 
 
 def _arrays(*tensors: Tensor) -> list[Any]:

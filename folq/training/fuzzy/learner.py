@@ -14,6 +14,7 @@ from folq.backends.fuzzy.vectors import product
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids, distinct, find
 from folq.training.fuzzy.recipe import FuzzyRecipe
+from folq.training.team import team
 
 _INITIAL_SIZE = 1e-3
 
@@ -23,7 +24,7 @@ class VectorLearner:
         self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, device: torch.device, bf16: bool
     ) -> None:
         self.edges, self.recipe, self.rng, self.steps = edges, recipe, rng, 0
-        self.batch_size = min(recipe.batch_size, 2 * len(edges.groups))
+        self.batch_size = min(recipe.batch_size, max(2 * len(edges.groups), team().size))
         self.entities, self.relations = (
             (_INITIAL_SIZE * torch.from_numpy(rng.standard_normal((count, recipe.dim), np.float32))).to(device)
             for count in (edges.entity_count, edges.direction_count)
@@ -49,13 +50,14 @@ class VectorLearner:
         columns, sources, relations, targets, correction = (
             torch.from_numpy(array).to(self.entities.device) for array in self._draw()
         )
+        sources, relations, targets = (rows[team().share] for rows in (sources, relations, targets))
         table, correction = self.entities.index_select(0, columns), correction.to(dtype)
         head, relation = table.index_select(0, sources), self.relations.index_select(0, relations)
         queries, narrow_table = product(head, relation).to(dtype), table.to(dtype)
         logits = torch.addmm(correction, queries, narrow_table.T)
         logits.scatter_(1, targets, logits.gather(1, targets) - correction[targets])  # These are there for certain.
         errors = logits.softmax(1)
-        loss = -errors.gather(1, targets).float().clamp(min=1e-30).log().mean()
+        loss = -errors.gather(1, targets).float().clamp(min=1e-30).log().sum() / (self.batch_size * recipe.positives)
         errors.scatter_add_(1, targets, torch.full_like(targets, -1 / recipe.positives, dtype=dtype))
 
         pull, tail = (errors @ narrow_table).float(), table.index_select(0, targets[:, 0])
@@ -63,6 +65,7 @@ class VectorLearner:
         gradient.index_add_(0, sources, self._with_n3(product(relation, pull, conjugate_left=True), head))
         gradient.index_add_(0, targets[:, 0], self._with_n3(torch.zeros_like(tail), tail))
         relation_gradient.index_add_(0, relations, self._with_n3(product(head, pull, conjugate_left=True), relation))
+        team().add_up(gradient, relation_gradient, loss)
 
         rate, squares = recipe.learning_rate * min(1, 2 * (1 - progress)), self._squares[0].index_select(0, columns)
         self._squares[0].index_copy_(0, columns, squares.addcmul_(gradient, gradient))  # Adagrad, on these rows.

@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from folq.graph.graph import Graph
-from folq.training.recipes import MOST_TABLE_FLOATS, STEPS_PER_MINUTE
+from folq.training.recipes import MOST_TABLE_FLOATS
 
 
 @frozen(kw_only=True)
@@ -29,7 +29,7 @@ def default_minutes(graph: Graph) -> float:
     return round(min(30.0, max(0.3, (len(graph.facts("train")) + 3 * len(graph.entities)) / 90_000)), 1)
 
 
-def default_recipe(graph: Graph, minutes: float | None, steps: int | None) -> FuzzyRecipe:
-    minutes, entities = minutes or (steps or 1) / STEPS_PER_MINUTE, len(graph.entities)
+def default_recipe(graph: Graph, minutes: float) -> FuzzyRecipe:
+    entities = len(graph.entities)
     floats = min(256 * max(minutes, 0.1) ** 0.4, 1024, 16 * entities**0.5, MOST_TABLE_FLOATS / entities)
     return FuzzyRecipe(dim=32 * max(1, round(floats / 32)), rule_examples=round(60_000 * max(minutes, 0.1)))

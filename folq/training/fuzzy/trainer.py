@@ -9,6 +9,7 @@ import torch
 from attrs import asdict
 
 from folq.backends.fuzzy.backend import Fuzzy
+from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.evidence import Evidence
 from folq.backends.fuzzy.vectors import product
 from folq.backends.hardware import seeded
@@ -26,6 +27,7 @@ from folq.training.fuzzy.recipe import FuzzyRecipe
 from folq.training.fuzzy.rules import compile_kernels, mine_rules
 from folq.training.progress import clock
 from folq.training.run import Run
+from folq.training.team import team
 
 _MOST_HELD_OUT = 20_000
 _LEAST_MISSING_SHARE = 0.1
@@ -40,7 +42,10 @@ def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     """Train on the `train` split of a `learnable` graph, and calibrate on `valid`."""
     graph, held_out = run.begin(graph, name, f"vectors of {recipe.dim}", _MOST_HELD_OUT)
     budget, rng = run.budget, np.random.default_rng(run.seed)
-    model = run.resumed[0] if run.resumed else _with_rules(graph, name, recipe, held_out, rng, run)
+    if run.resumed:
+        model = run.resumed[0]
+    else:
+        model, rng = team().from_leader(lambda: (_with_rules(graph, name, recipe, held_out, rng, run), rng))
     backend = cast(Fuzzy, model.backend).cpu()
     learner = VectorLearner(graph.edges("train"), recipe, rng, run.device, run.bf16)
     if run.resumed:
@@ -59,7 +64,7 @@ def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     stored, valid = len(graph.facts("train")), len(graph.facts("valid"))
     missing = max(2 * valid, _LEAST_MISSING_SHARE * stored)
     if valid:
-        _calibrate(backend, graph, valid / missing, rng, run)
+        backend.calibrator = team().from_leader(lambda: _calibrated(backend, graph, valid / missing, rng, run))
     model.training |= {"missing_share": round(missing / (stored + missing), 4), "calibrated_on": valid} | run.record()
     run.reporter.say(f"Finished in {clock(budget.elapsed)}")
     return model
@@ -124,7 +129,7 @@ def _learn_vectors(model: Model, learner: VectorLearner, graph: Graph, run: Run,
 
     while progress < 1:
         total, counted = total.add_(learner.step(progress)), counted + 1
-        progress = max(learner.steps / most_steps, stage())
+        progress = max(learner.steps / most_steps, team().from_leader(stage))
         run.reporter.advance(min(progress, 1), f"step {learner.steps:,}")
         if progress >= 1 or (progress * _REPORTS >= len(history) + 1 and counted >= 100):
             if not is_sound():
@@ -154,7 +159,7 @@ def _validator(learner: VectorLearner, graph: Graph) -> Callable[[], float] | No
     return validate
 
 
-def _calibrate(backend: Fuzzy, graph: Graph, held_out_share: float, rng: np.random.Generator, run: Run) -> None:
+def _calibrated(backend: Fuzzy, graph: Graph, held_out_share: float, rng: np.random.Generator, run: Run) -> Calibrator:
     run.reporter.advance(1, "calibrating")
     parts, spent = [], run.budget.stage_of_rest(0.7, least=0.1)
     for part in draw_examples(Evidence(backend, graph.edges("train")), graph.edges("valid"), rng):
@@ -164,3 +169,4 @@ def _calibrate(backend: Fuzzy, graph: Graph, held_out_share: float, rng: np.rand
     examples = Examples.concatenate(parts)
     calibrate(backend.calibrator, examples, held_out_share, rng, run.budget.stage_of_rest(0.97, least=0.05))
     run.reporter.say(f"Calibrated on {examples.held_out_count:,} held-out links, counting both directions")
+    return backend.calibrator

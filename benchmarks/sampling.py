@@ -1,0 +1,36 @@
+"""The share of default training that goes to drawing queries. The bar is a tenth.
+
+python benchmarks/sampling.py DATA [MINUTES]
+"""
+
+import sys
+from time import perf_counter
+
+from timing import finish, meets
+
+import folq
+from folq.training.learner import Learner
+
+spent = {"step": 0.0, "next_batch": 0.0}
+
+
+def timed(method):
+    def wrapper(*arguments):
+        start, result = perf_counter(), method(*arguments)
+        spent[method.__name__] += perf_counter() - start
+        return result
+
+    return wrapper
+
+
+def compare(name, graph, minutes):
+    folq.train(graph, name, steps=2, validate=False, progress=False)  # Compiles the kernels.
+    spent.update(step=0.0, next_batch=0.0)
+    folq.train(graph, name, minutes=minutes, validate=False, progress=False)
+    return meets(f"{name}: all updates, and their drawing", spent["step"], spent["next_batch"], bar=10, unit="s")
+
+
+if __name__ == "__main__":
+    Learner.step, Learner.next_batch = timed(Learner.step), timed(Learner.next_batch)
+    graph = folq.load(sys.argv[1])
+    finish(compare(name, graph, float(sys.argv[2]) if sys.argv[2:] else 1) for name in ("bidag", "cyle"))

@@ -1,0 +1,22 @@
+"""`folq.distributed`."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def distributed() -> Iterator[bool]:
+    """Within it, the processes of a torchrun share each `train` and `evaluate`, which all of them must call alike.
+
+    It gives whether this process is the leader, the one that writes files. Without torchrun it changes nothing.
+    """
+    group = sys.modules.get("torch.distributed")
+    if "TORCHELASTIC_RUN_ID" not in os.environ and not (group and group.is_available() and group.is_initialized()):
+        yield True
+        return
+    from folq.training.team import joined
+
+    with joined() as team:
+        yield team.leads

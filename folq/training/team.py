@@ -1,0 +1,126 @@
+"""Several processes that train or evaluate as one.
+
+Each draws the same batches from the same seed and computes its share of the queries, so their summed gradient is
+that of a single process. Whatever depends on a clock or a file is decided by the first of them, the leader.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from attrs import frozen
+from torch import Tensor
+
+from folq.errors import FolqError
+from folq.training.sampler import Queries
+
+_T = TypeVar("_T")
+_PATIENCE = timedelta(hours=12)  # The others wait while the leader mines rules or calibrates.
+
+
+@frozen
+class Team:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def share(self) -> slice:
+        """This process's rows of a batch."""
+        return slice(self.rank, None, self.size)
+
+    def own_queries(self, batch: Sequence[Queries]) -> list[Queries]:
+        """The `share` of the batch's queries, counting across its parts."""
+        own, start = [], 0
+        for part in batch:
+            own.append(part.take(slice((self.rank - start) % self.size, None, self.size)))
+            start += len(part)
+        return [part for part in own if len(part)]
+
+    def from_leader(self, compute: Callable[[], _T]) -> _T:
+        """Only the leader computes it. If that is a user's mistake, all of them raise it."""
+        if self.size == 1:
+            return compute()
+        box: list[Any] = [None]
+        if self.leads:
+            try:
+                box[0] = compute()
+            except FolqError as error:
+                box[0] = error
+        dist.broadcast_object_list(box)
+        if isinstance(box[0], FolqError):
+            raise box[0]
+        result: _T = box[0]
+        return result
+
+    def over_parts(self, queries: Queries, compute: Callable[[Queries], _T]) -> list[_T]:
+        """The results for consecutive parts of the queries, one part to a process."""
+        if self.size == 1 or len(queries) < self.size:
+            return [compute(queries)]
+        start, end = (rank * len(queries) // self.size for rank in (self.rank, self.rank + 1))
+        results: list[Any] = [None] * self.size
+        dist.all_gather_object(results, compute(queries.take(slice(start, end))))
+        return results
+
+    def add_up(self, *tensors: Tensor) -> None:
+        """Replace each by its sum over the team."""
+        if self.size > 1:
+            dist.all_reduce(total := torch.cat([tensor.flatten() for tensor in tensors]))
+            for tensor, part in zip(tensors, total.split([tensor.numel() for tensor in tensors]), strict=True):
+                tensor.copy_(part.view_as(tensor))
+
+    def add_up_gradients(self, parameters: Sequence[Tensor]) -> None:
+        """A parameter that no process used keeps having no gradient, as it would in one process."""
+        if self.size == 1:
+            return
+        self.add_up(users := torch.tensor([float(parameter.grad is not None) for parameter in parameters]))
+        dense = []
+        for parameter in (parameter for parameter, count in zip(parameters, users.tolist(), strict=True) if count):
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+            if parameter.grad.is_sparse:
+                parameter.grad = self._gathered(parameter.grad.coalesce())
+            else:
+                dense.append(parameter.grad)
+        self.add_up(*dense)
+
+    def _gathered(self, gradient: Tensor) -> Tensor:
+        """Everyone's rows. NCCL cannot add sparse tensors, so they are padded with zeros to one length."""
+        dist.all_reduce(longest := torch.tensor(gradient._nnz()), dist.ReduceOp.MAX)
+        spare, everyone = int(longest) - gradient._nnz(), []
+        rows, values = gradient.indices()[0], gradient.values()
+        for own in (torch.cat([rows, rows[:1].expand(spare)]), torch.nn.functional.pad(values, (0, 0, 0, spare))):
+            dist.all_gather(parts := [torch.empty_like(own) for _ in range(self.size)], own)
+            everyone.append(torch.cat(parts))
+        return torch.sparse_coo_tensor(everyone[0][None], everyone[1], gradient.shape, check_invariants=False)
+
+
+_TEAM: ContextVar[Team | None] = ContextVar("team", default=None)
+
+
+def team() -> Team:
+    return _TEAM.get() or Team()
+
+
+@contextmanager
+def joined() -> Iterator[Team]:
+    """Form a team of the processes that torchrun started, or of the caller's own process group."""
+    if starts := not dist.is_initialized():
+        if has_cuda := torch.cuda.is_available():
+            torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        dist.init_process_group("cpu:gloo,cuda:nccl" if has_cuda else "gloo", timeout=_PATIENCE)
+    token = _TEAM.set(Team(dist.get_rank(), dist.get_world_size()))
+    try:
+        yield team()
+    finally:
+        _TEAM.reset(token)
+        if starts:
+            dist.destroy_process_group()

@@ -1,0 +1,74 @@
+"""What each process of `test_team.py` runs. Alone, it gives the results that the team must match."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import torch
+from test_training import RING, train
+
+import folq
+from folq.training import checkpoints, feed, learner, recipes
+from folq.training.team import Team, team
+
+RUNS = {
+    "bidag": ("bidag", {"batch_size": 33}),
+    "cyle": ("cyle", {"batch_size": 5}),  # So few that one process uses an operator and the other does not.
+    "paper": ("cyle", {"preset": "paper", "sizes": {"dim": 16, "hidden": 16}}),
+    "fuzzy": ("fuzzy", {}),
+}
+
+
+def results():
+    """The first step's gradients, and the metrics of a model that is the same in any case."""
+    seen, add_up, add_up_gradients = [], Team.add_up, Team.add_up_gradients
+
+    def noting_gradients(self, parameters):
+        add_up_gradients(self, parameters)
+        seen.append([None if p.grad is None else p.grad.to_dense().clone() for p in parameters])
+
+    def noting_sums(self, *tensors):
+        add_up(self, *tensors)
+        seen.append([tensor.clone() for tensor in tensors])
+
+    found = {}
+    for label, (name, options) in RUNS.items():
+        Team.add_up, Team.add_up_gradients = (
+            (noting_sums, add_up_gradients) if name == "fuzzy" else (add_up, noting_gradients)
+        )
+        seen.clear()
+        try:
+            train(RING, name, steps=2, precision="fp32", **options)
+        finally:
+            Team.add_up, Team.add_up_gradients = add_up, add_up_gradients
+        found[label] = seen[0]
+    return found
+
+
+def resumable(folder, dies_at=None):
+    feed._POOL_SIZE, recipes._LEAST_MINUTES_FOR_TEACHER = 64, 0
+    checkpoints._FIRST_AFTER = checkpoints._GAP_PER_SECOND_WRITING = 0
+    step = learner.Learner.step
+
+    def dying(self, progress):
+        if self.steps == dies_at and team().rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return step(self, progress)
+
+    learner.Learner.step = dying
+    return train(RING, steps=40, out=folder, resume=True, progress=True)
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    with folq.distributed() as leads:
+        if sys.argv[2] == "first":
+            found = results()
+            metrics = folq.evaluate(folder / "fuzzy", "world", per_shape=15).to_dict()
+            if leads:
+                torch.save((found, metrics), folder / "results.pt")
+            resumable(folder / "whole")
+            resumable(folder / "killed", dies_at=25)
+        else:
+            resumable(folder / "killed")
