@@ -45,8 +45,9 @@ def test_a_short_run_finds_held_out_facts(world, name):
 
 
 @MODELS
-def test_the_seed_alone_decides_the_model(name, tmp_path):
+def test_the_seed_alone_decides_the_model(name, tmp_path, monkeypatch):
     """Not the order of the facts, and not the test split, which training never reads."""
+    monkeypatch.setattr(recipes, "_LEAST_MINUTES_FOR_TEACHER", 0 if name == "bidag" else 2)
     (tmp_path / "train.tsv").write_text("".join("\t".join(fact) + "\n" for fact in reversed(RING)))
     (tmp_path / "test.tsv").write_text("n0\tnext\tn7\nn1\tother\tstranger\n")
     outside = torch.get_rng_state()

@@ -70,6 +70,8 @@ def test_saving(tmp_path):
     answers.save(tmp_path / "rows.CSV")
     assert [row["X"] for row in json.loads((tmp_path / "rows.json").read_text())] == sorted(NAMES)
     assert "\n'=1+1," in (tmp_path / "rows.CSV").read_text()
+    folq.query("r(a, ?X)").answer([("a", "r", "b\r=1+1")]).save(tmp_path / "return.csv")
+    assert b'\n"b\r=1+1",' in (tmp_path / "return.csv").read_bytes()
     for name, problem in (("rows.json", "exists"), ("rows.xlsx", "format"), ("no/rows.csv", "cannot write")):
         with pytest.raises(folq.FolqError, match=problem):
             answers.save(tmp_path / name)

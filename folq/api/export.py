@@ -1,12 +1,12 @@
 """Results as CSV or JSON, and files written whole."""
 
 import csv
-import io
 import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from folq.durable import replacing
@@ -42,10 +42,12 @@ def _as_json(columns: Sequence[str], rows: Sequence[Row]) -> str:
 
 
 def _as_csv(columns: Sequence[str], rows: Sequence[Row]) -> str:
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    # With lines that end in \n alone, older Pythons leave a cell's \r unquoted, and a spreadsheet starts a row there.
+    lines: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
     writer.writerow(columns)
     writer.writerows([_as_text(row.get(name)) for name in columns] for row in rows)
-    return text.getvalue()
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 WRITERS = {"csv": _as_csv, "json": _as_json}

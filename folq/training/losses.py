@@ -17,7 +17,6 @@ from folq.training.team import team
 
 _FILTERED = -1e3  # A score that counts for nothing, yet leaves the sums their precision.
 _NEGLIGIBLE = 0.003  # Of the best negative's share of the softmax.
-_MARGIN_WEIGHT = 0.2
 
 
 def batch_loss(model: Embedding, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator) -> Tensor:
@@ -46,26 +45,27 @@ def _margin_loss(
 def _softmax_loss(
     model: Embedding, queries: Tensor, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator
 ) -> Tensor:
-    """Each positive against shared non-answers, plus a little of the margin loss on the same scores.
+    """Each positive against shared non-answers, plus the margin loss on the same scores.
 
     The softmax orders entities within a query. The margin term pins the scale, which unions compare across queries.
     """
     count, device = model.entities.num_embeddings, queries.device
     answers = Sets.concatenate([part.answers for part in batch])
     positives = answers.choose(rng, recipe.positives)
-    sampled = _negatives(positives[:, 0], min(count, recipe.negatives), count, rng)
+    sampled = _negatives(positives[:, 0], count, recipe, rng)
     candidates = model.entity_channels(model.entities(torch.as_tensor(sampled, device=device)))
     negative = model.similarity(model.distance(queries, candidates))
     filtered = torch.as_tensor(_answers_among(sampled, answers.take(team().share), count), device=device)
     typical = _LogSumExp.apply(negative, filtered) - math.log(len(sampled))
     positive = _score_listed(model, queries, positives[team().share])
     margin = softplus(-positive) + softplus(typical)
-    return (softplus(typical + math.log(count) - positive) + _MARGIN_WEIGHT * margin).sum() / positives.size
+    return (softplus(typical + math.log(count) - positive) + recipe.margin_weight * margin).sum() / positives.size
 
 
-def _negatives(positives: Ids, size: int, entity_count: int, rng: np.random.Generator) -> Ids:
-    """Distinct entities: other queries' answers, which are the likelier rivals, for up to half, then random ones."""
-    likely = rng.permutation(distinct(positives))[: size // 2]
+def _negatives(positives: Ids, entity_count: int, recipe: Recipe, rng: np.random.Generator) -> Ids:
+    """Distinct entities: some of the batch's `positives`, then random ones."""
+    size = min(entity_count, recipe.negatives)
+    likely = rng.permutation(distinct(positives))[: int(recipe.borrowed_share * size)]
     drawn = rng.choice(entity_count, size, replace=False)
     return np.append(likely, drawn[~find(np.sort(likely), drawn)[1]])[:size]
 

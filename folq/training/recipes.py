@@ -39,6 +39,10 @@ class Recipe:
     positives: int = 1
     table_rate: float = 1.0
     """How many times faster the entity and relation tables learn than the networks."""
+    margin_weight: float = 1.0
+    """Of the margin loss, beside the softmax."""
+    borrowed_share: float = 0.0
+    """At most this share of the negatives are other queries' answers, which are the likelier rivals."""
     emphasis: float = 0.0
     """A one-hop query is drawn in proportion to this power of its number of answers."""
     guessing: float = 0.0
@@ -138,11 +142,12 @@ def default_recipe(model: str, graph: Graph, minutes: float) -> Recipe:
         negatives=min(8 * floats, max(128, entities // 8)),
         # Rates that suit a minute leave a longer run noisy until its last steps.
         learning_rate=min(3e-3, 0.384 / floats) * max(1, minutes) ** -0.15,
-        table_rate=3,
-        emphasis=0.6,  # A source with many targets is the likelier to lack one.
-        guessing=2 if _affords_teacher(graph, minutes) else 0,
+        table_rate=max(1, 8 * max(1, minutes) ** -0.35),
         warmup=0.05,
     )
+    if _affords_teacher(graph, minutes):
+        # These gain with a teacher. Without one they cost a sparse graph a fifth of its one-hop MRR.
+        recipe = evolve(recipe, guessing=2, emphasis=0.6, borrowed_share=0.5, margin_weight=0.2, table_rate=3)
     if model == "bidag":
         return evolve(recipe, sizes={**recipe.sizes, "layers": 1, "heads": 1, "negation": True})
     if model in ("cyle", "betae", "cone"):  # A projection by a network, and a distance that costs more.

@@ -61,6 +61,7 @@ def _charts(model: Model, evaluation: Evaluation | None) -> Iterator[str]:
     if evaluation and evaluation.calibration:
         curves = {kind: found.curve for kind, found in evaluation.calibration.items()}
         yield _chart("Calibration: the share of predictions that are true", "score", curves, diagonal=True)
+        yield paragraphs(["Only held-out facts count as true. If the graph lacks others too, the curves lie too low."])
     elif model.searches:
         yield paragraphs(["The calibration curve needs an evaluation: folq eval DATA --model DIR --report FILE."])
 
