@@ -67,6 +67,7 @@ def measure(data, name, steps, per_shape):
         queries = timed("parse and compile, a query", lambda: list(map(folq.query, texts)), len(texts))
         timed("the first answer", lambda: queries[0].answer(graph, model, top=10))
         results = timed("answer singly, a query", lambda: [q.answer(graph, model, top=10) for q in queries], len(texts))
+        others = list(map(folq.query, others))
         timed("answer in a batch, a query", lambda: folq.answer_all(others, graph, model, top=10), len(others))
         timed("explain, a query", lambda: [query.explain() for query in queries], len(texts))
         timed("why, a row", lambda: [answers[-1].why() for answers in results], len(texts))

@@ -34,7 +34,7 @@ def is_unfinished(text: str) -> bool:
 def split_queries(text: str) -> Iterator[tuple[int, str]]:
     """Each query and its first line's number. A line starts a new one unless it can only go on with the last."""
     first, query = 0, ""
-    for number, line in enumerate(regex.split(r"\r\n?|\n", text), 1):
+    for number, line in enumerate(map(str.rstrip, regex.split(r"\r\n?|\n", text)), 1):
         if not (kinds := _kinds(line)):
             continue
         if query and (kinds[0] in _JOINING or is_unfinished(query)):
