@@ -240,5 +240,5 @@ def test_added_facts_count_at_once_and_a_bad_one_adds_nothing():
 
 def test_the_embedded_world(world):
     assert {("Brazil", "borders", "Peru"), ("Brazil", "speaks", "Portuguese")} <= set(world.triples())
-    assert world.find("singapore")[:2] == ["Singapore", "Asia/Singapore"]
+    assert world.find("singapore") == ["Singapore", "Singapore (city)", "Singapore Dollar", "Asia/Singapore"]
     assert world.find("Portugese")[0] == "Portuguese"
