@@ -75,8 +75,8 @@ class Proof:
         return draw_proof(self, self._row, self._readable)
 
     def __repr__(self) -> str:
-        lines = self._bindings_line(), *map(str, self.facts), self._weakest_line()
-        return self.note or "\n".join(map(printable, filter(None, lines)))
+        lines = printable(self._bindings_line()), *map(str, self.facts), printable(self._weakest_line())
+        return self.note or "\n".join(filter(None, lines))
 
     def _repr_html_(self) -> str:
         rows = [(fact.status, fact.text, f"{fact.probability:.3g}") for fact in self.facts]

@@ -63,14 +63,11 @@ class Query:
         program, params = self.program, params or {}
         check_all_used([program], params)
         if kg is None:
-            return to_sparql(program, lambda slot: spelling(slot, params), has_literals=False)
+            return to_sparql(program, {slot: spelling(slot, params) for slot in program.slots}, has_literals=False)
         graph = load(kg)
-        ids = dict(zip(program.slots, resolve(program, graph, params, None), strict=True))
-        return to_sparql(
-            program,
-            lambda slot: graph.relations[ids[slot] // 2] if slot.is_relation else graph.entities[ids[slot]],
-            graph.entity_names.aliases.has_literals,
-        )
+        ids = zip(program.slots, resolve(program, graph, params, None), strict=True)
+        names = {slot: graph.relations[i // 2] if slot.is_relation else graph.entities[i] for slot, i in ids}
+        return to_sparql(program, names, graph.entity_names.aliases.has_literals)
 
     def answer(
         self,

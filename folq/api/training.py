@@ -96,10 +96,8 @@ def train(
     if recipe.batch_size < team().size:
         raise ModelError(f"a batch of {recipe.batch_size} cannot be shared among {team().size} processes")
     checkpoints = Checkpoints(out if team().leads else None, identity)
-    earlier, state = team().from_leader(lambda: checkpoints.open(resume, overwrite, torch.device("cpu"))) or (
-        None,
-        None,
-    )
+    found = team().from_leader(lambda: checkpoints.open(resume, overwrite, torch.device("cpu")))
+    earlier, state = found or (None, None)
     with reporting(progress and team().leads) as reporter:
         if earlier and state is None:
             reporter.say(f"The run in {out} is finished already")

@@ -1,7 +1,7 @@
 """A program as SPARQL 1.1, written from its normal form."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import count
 
 from folq.compiler.conjuncts import Conjunct, Excluded
@@ -15,9 +15,8 @@ from folq.language.syntax import Atom, Equal, Term, Variable
 _NOT_IN_VARIABLES = re.compile("[^0-9A-Za-z_À-ÖØ-öø-˿Ͱ-ͽͿ-῿、-\ud7ff]")
 
 
-def to_sparql(program: Program, spell: Callable[[Slot], str], has_literals: bool) -> str:
-    """`spell` gives each constant's full name."""
-    names = {slot: spell(slot) for slot in program.slots}
+def to_sparql(program: Program, names: Mapping[Slot, str], has_literals: bool) -> str:
+    """`names` has each constant's full name."""
     writer = _Writer({slot: as_term(name, has_literals, slot.is_relation) for slot, name in names.items()})
     for slot, name in names.items():
         if has_literals and name.startswith(("_:", "<<")):
