@@ -60,6 +60,10 @@ def resumable(folder, dies_at=None):
     return train(RING, steps=40, out=folder, resume=True, progress=True)
 
 
+def gloo_threads():
+    return [name for path in Path("/proc/self/task").glob("*/comm") if "gloo" in (name := path.read_text())]
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     with folq.distributed() as leads:
@@ -72,3 +76,5 @@ if __name__ == "__main__":
             resumable(folder / "killed", dies_at=25)
         else:
             resumable(folder / "killed")
+        assert gloo_threads()
+    assert not gloo_threads(), "threads that outlive the team can abort the process as it exits"

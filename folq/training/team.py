@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
@@ -114,6 +115,9 @@ def team() -> Team:
 def joined() -> Iterator[Team]:
     """Form a team of the processes that torchrun started, or of the caller's own process group."""
     if starts := not dist.is_initialized():
+        # Optimisers import this module, whose default arguments would keep the group alive past its destruction.
+        # Its threads would then meet the interpreter's exit, and now and then abort the process.
+        import_module("torch.distributed.nn")
         if has_cuda := torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
         dist.init_process_group("cpu:gloo,cuda:nccl" if has_cuda else "gloo", timeout=_PATIENCE)
