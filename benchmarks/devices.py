@@ -1,4 +1,4 @@
-"""CUDA against the CPU for every backend: scores, gradients, models and checkpoints both ways, and update times.
+"""CUDA against the CPU for every backend: scores, ranks, gradients, checkpoints both ways, and update times.
 
     python benchmarks/devices.py [DEVICE]
 
@@ -14,14 +14,19 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
+from attrs import evolve
 from timing import finish, meets, random_graph
-from update import seconds_per_update
+from torch.nn.utils import parameters_to_vector
+from update import CPU, seconds_per_update
 
 import folq
-from folq.backends.registry import registered
+from folq.backends.hardware import seeded
+from folq.backends.registry import backend_class, registered
 from folq.training.evaluation import supported_shapes
 from folq.training.feed import Feed
-from folq.training.losses import batch_loss
+from folq.training.learner import Learner
+from folq.training.lessons import Lesson, Lessons
+from folq.training.losses import backpropagate
 from folq.training.recipes import default_recipe, paper_recipe
 from folq.training.run import Run
 
@@ -29,10 +34,25 @@ UPDATES = {"cyle": (512, 0.003), "bidag": (2048, 0.006)}  # The batch, and the b
 
 
 def gradients(backend, recipe, graph, device):
-    backend, rng = deepcopy(backend).to(device), np.random.default_rng(0)
-    shares = {shape: 1 for shape in recipe.shares if shape in supported_shapes(backend.operators)}
-    batch_loss(backend, Feed(graph, shares, rng).draw(64), recipe, rng).backward()
-    return torch.cat([p.grad.to_dense().cpu().flatten() for p in backend.parameters() if p.grad is not None])
+    """Of one lesson, drawn on the CPU because each device has its own random numbers."""
+    feed = Feed(graph, evolve(recipe, batch_size=64), supported_shapes(backend.operators), seed=0)
+    lesson = Lesson._make(part.to(device) if torch.is_tensor(part) else part for part in Lessons(feed, CPU).at(0))
+    backpropagate(backend := deepcopy(backend).to(device), lesson, recipe)
+    return torch.cat([p.grad.cpu().flatten() for p in backend.parameters() if p.grad is not None])
+
+
+def after_steps(name, graph, device, replays):
+    """The change that some steps make to a model, with CUDA graphs or without."""
+    recipe = default_recipe(name, graph, 1)
+    with seeded(0):
+        backend = backend_class(name)(len(graph.entities), 2 * len(graph.relations), **recipe.sizes).to(device)
+    learner = Learner(backend, Feed(graph, recipe, supported_shapes(backend.operators), seed=0), bf16=False)
+    before = parameters_to_vector(backend.parameters()).detach()
+    with patch.object(learner, "_replay", learner._replay if replays else None):
+        for step in range(12):
+            learner.step((1 + step) / 1000)
+    assert not (replays and learner._replay) or learner._replay._recordings, "a step waits for the device"
+    return parameters_to_vector(backend.parameters()).detach() - before
 
 
 def stopped_and_resumed(graph, name, folder, first, second):
@@ -64,13 +84,17 @@ def agrees(name, graph, device):
         for label, recipe in (("default", default_recipe(name, graph, 1)), ("paper", paper_recipe(name, graph))):
             ours, theirs = (gradients(models[0].backend, recipe, graph, place) for place in ("cpu", device))
             errors[f"{label} gradients"] = float((ours - theirs).norm() / ours.norm())
+        ours, theirs = (after_steps(name, graph, device, replays) for replays in (False, True))
+        errors["replayed steps"] = float((ours - theirs).norm() / ours.norm())
+    ours, theirs = (folq.evaluate(model, graph, per_shape=10, detailed=False).positive.mrr for model in models)
+    errors["MRR"] = abs(ours - theirs) / ours
     print(f"{name:<10} relative errors:", "; ".join(f"{label} {error:.1e}" for label, error in errors.items()))
     return all(error < 1e-2 for error in errors.values())
 
 
 def fast_enough(name, graph, device):
     batch_size, bar = UPDATES[name]
-    times = seconds_per_update(name, graph, 10, batch_size, torch.device(device))
+    times = seconds_per_update(name, graph, 2, batch_size, torch.device(device))
     plain = times.pop("plain")
     yield meets(f"{name}: a plain update, and ours", plain, min(times.values()), bar=5)
     yield meets(f"{name}: the bar for an H100, and ours", bar, min(times.values()), bar=1)

@@ -83,7 +83,7 @@ class PlainBiDAG(nn.Module):
         states, edges = [], []
         target = self.predict(query, states, edges)
         h = torch.stack(states)
-        senders, receivers = torch.tensor([edge[:2] for edge in edges]).T
+        senders, receivers = torch.tensor([edge[:2] for edge in edges], device=h.device).T
         labels = self.R[torch.stack([edge[2] for edge in edges])]
         for i in range(self.depth):
             layer = self.get_submodule(f"layer{i + 1}")
@@ -138,7 +138,6 @@ class PlainCylE(nn.Module):
 PLAIN = {"bidag": PlainBiDAG, "cyle": PlainCylE}
 
 
-def margin_loss(scores, answer_counts):
+def margin_loss(scores, w):
     """Column 0 of `scores` is the positive."""
-    w = (answer_counts + 4.0) ** -0.5
     return (w * (-logsigmoid(scores[:, 0]) - logsigmoid(-scores[:, 1:]).mean(1))).sum() / (2 * w.sum())

@@ -1,4 +1,4 @@
-"""The share of default training that goes to drawing queries. The bar is a tenth.
+"""The share of default training that goes to drawing queries, positives and negatives. The bar is a tenth.
 
 python benchmarks/sampling.py DATA [MINUTES]
 """
@@ -10,8 +10,9 @@ from timing import finish, meets
 
 import folq
 from folq.training.learner import Learner
+from folq.training.lessons import Lessons
 
-spent = {"step": 0.0, "next_batch": 0.0}
+spent = {"step": 0.0, "at": 0.0}
 
 
 def timed(method):
@@ -25,12 +26,12 @@ def timed(method):
 
 def compare(name, graph, minutes):
     folq.train(graph, name, steps=2, validate=False, progress=False)  # Compiles the kernels.
-    spent.update(step=0.0, next_batch=0.0)
+    spent.update(step=0.0, at=0.0)
     folq.train(graph, name, minutes=minutes, validate=False, progress=False)
-    return meets(f"{name}: all updates, and their drawing", spent["step"], spent["next_batch"], bar=10, unit="s")
+    return meets(f"{name}: all updates, and their drawing", spent["step"], spent["at"], bar=10, unit="s")
 
 
 if __name__ == "__main__":
-    Learner.step, Learner.next_batch = timed(Learner.step), timed(Learner.next_batch)
+    Learner.step, Lessons.at = timed(Learner.step), timed(Lessons.at)
     graph = folq.load(sys.argv[1])
     finish(compare(name, graph, float(sys.argv[2]) if sys.argv[2:] else 1) for name in ("bidag", "cyle"))

@@ -7,9 +7,10 @@ Memory is how far the peak of a fresh process grows once the graph is loaded.
 """
 
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import count
 from multiprocessing import get_context
 
-import numpy as np
 import torch
 from attrs import evolve
 from plain import PLAIN, fill, margin_loss
@@ -17,56 +18,57 @@ from timing import finish, meets, peak_megabytes, random_graph, side_by_side
 
 from folq.backends.hardware import has_fast_bf16
 from folq.backends.registry import backend_class
+from folq.compiler.shapes import NEGATION_SHAPES, SHAPES
 from folq.graph.betae import STRUCTURES
-from folq.training.evaluation import supported_shapes
 from folq.training.feed import Feed
 from folq.training.learner import Learner
+from folq.training.lessons import Lessons
 from folq.training.recipes import paper_recipe
 
 BARS = {"cyle": {"bf16": 16, "fp32": 8}, "bidag": {"bf16": 7, "fp32": 2.5}}
-CYCLE = 3  # CylE's schedule repeats every three updates.
 CPU = torch.device("cpu")
 
 
-def plain_updater(name, counts, learner, device):
-    model, rng = PLAIN[name](*counts, **learner.recipe.sizes).to(device), learner.rng
-    optimiser = torch.optim.Adam(model.parameters(), lr=learner.recipe.learning_rate)
+def updates_timed(device):
+    """CylE's schedule repeats every three. On a GPU they are enough to take in the drawing of a stock of queries."""
+    return 3 if device == CPU else 255
+
+
+def plain_updater(name, counts, feed, device):
+    model, lessons, steps = PLAIN[name](*counts, **feed.recipe.sizes).to(device), Lessons(feed, device), count()
+    optimiser = torch.optim.Adam(model.parameters(), lr=feed.recipe.learning_rate)
 
     def update():
-        batch, scores = learner.next_batch(), []
-        for part in batch:
-            negatives = rng.integers(counts[0], size=(len(part), learner.recipe.negatives))
-            candidates = torch.as_tensor(np.concatenate([part.answers.choose(rng), negatives], axis=1))
-            scores.append(model(fill(STRUCTURES[part.shape], iter(torch.as_tensor(part.ids).T)), candidates))
+        lesson, scores = lessons.at(next(steps)), []
+        candidates = torch.cat([lesson.positives, lesson.negatives], 1).split([size for _, size in lesson.layout])
+        for (shape, _), batch, own in zip(lesson.layout, lesson.batches(), candidates, strict=True):
+            scores.append(model(fill(STRUCTURES[shape], iter(batch.ids.T)), own))
         optimiser.zero_grad()
-        loss = margin_loss(torch.cat(scores), torch.as_tensor(np.concatenate([p.answers.counts for p in batch])))
-        loss.backward()
+        (loss := margin_loss(torch.cat(scores), lesson.weights)).backward()
         optimiser.step()
         return loss
 
-    def on_device():
-        with device:
-            return update()
-
-    return update if device == CPU else on_device
+    return update
 
 
 def updater(name, kind, graph, batch_size=512, device=CPU):
-    """A function that makes one cycle of updates, and waits for the device to finish them."""
-    recipe, rng = evolve(paper_recipe(name, graph), batch_size=batch_size), np.random.default_rng(0)
+    """A function that makes some updates, and waits for the device to finish them."""
+    recipe = evolve(paper_recipe(name, graph), batch_size=batch_size)
     counts = len(graph.entities), 2 * len(graph.relations)
-    with torch.device("meta" if kind == "plain" else device):  # The plain model takes only its batches.
-        backend = backend_class(name)(*counts, **recipe.sizes)
-    shares = {shape: share for shape, share in recipe.shares.items() if shape in supported_shapes(backend.operators)}
-    learner = Learner(backend, recipe, Feed(graph, shares, rng), rng, bf16=kind == "bf16")
-    update = plain_updater(name, counts, learner, device) if kind == "plain" else lambda: learner.step(0.1)
-    return lambda: sum(update().detach() for _ in range(CYCLE)).item()
+    feed = Feed(graph, recipe, [shape for shape in SHAPES if name == "cyle" or shape not in NEGATION_SHAPES], seed=0)
+    if kind == "plain":
+        update = plain_updater(name, counts, feed, device)
+    else:
+        update = partial(
+            Learner(backend_class(name)(*counts, **recipe.sizes).to(device), feed, kind == "bf16").step, 0.1
+        )
+    return lambda: sum(update().detach() for _ in range(updates_timed(device))).item()
 
 
 def seconds_per_update(name, graph, rounds, batch_size=512, device=CPU):
     kinds = ["plain", "fp32", *["bf16"] * has_fast_bf16(device)]
     times = side_by_side(rounds, **{kind: updater(name, kind, graph, batch_size, device) for kind in kinds})
-    return {kind: time / CYCLE for kind, time in times.items()}
+    return {kind: time / updates_timed(device) for kind, time in times.items()}
 
 
 def megabytes(kind):

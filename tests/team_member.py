@@ -4,12 +4,14 @@ import os
 import signal
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from test_training import RING, train
 
 import folq
 from folq.training import checkpoints, feed, learner, recipes
+from folq.training.optimisers import RowAdam
 from folq.training.team import Team, team
 
 RUNS = {
@@ -21,12 +23,16 @@ RUNS = {
 
 
 def results():
-    """The first step's gradients, and the metrics of a model that is the same in any case."""
-    seen, add_up, add_up_gradients = [], Team.add_up, Team.add_up_gradients
+    """The gradients of a step."""
+    seen, add_up, add_up_gradients, step_rows = [], Team.add_up, Team.add_up_gradients, RowAdam.step
 
     def noting_gradients(self, parameters):
         add_up_gradients(self, parameters)
-        seen.append([None if p.grad is None else p.grad.to_dense().clone() for p in parameters])
+        seen.append([None if p.grad is None else p.grad.clone() for p in parameters])
+
+    def noting_rows(self, rate, ids, gradients):
+        seen[-1].append(torch.zeros_like(self.table).index_add_(0, ids, gradients))
+        step_rows(self, rate, ids, gradients)
 
     def noting_sums(self, *tensors):
         add_up(self, *tensors)
@@ -34,20 +40,16 @@ def results():
 
     found = {}
     for label, (name, options) in RUNS.items():
-        Team.add_up, Team.add_up_gradients = (
-            (noting_sums, add_up_gradients) if name == "fuzzy" else (add_up, noting_gradients)
-        )
+        spy = {"add_up": noting_sums} if name == "fuzzy" else {"add_up_gradients": noting_gradients}
         seen.clear()
-        try:
+        with patch.multiple(Team, **spy), patch.object(RowAdam, "step", noting_rows):
             train(RING, name, steps=2, precision="fp32", **options)
-        finally:
-            Team.add_up, Team.add_up_gradients = add_up, add_up_gradients
         found[label] = seen[0]
     return found
 
 
 def resumable(folder, dies_at=None):
-    feed._POOL_SIZE, recipes._LEAST_MINUTES_FOR_TEACHER = 64, 0
+    feed._MOST_STEPS_PER_STOCK, recipes._LEAST_MINUTES_FOR_TEACHER = 6, 0
     checkpoints._FIRST_AFTER = checkpoints._GAP_PER_SECOND_WRITING = 0
     step = learner.Learner.step
 

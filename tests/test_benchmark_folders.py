@@ -8,7 +8,6 @@ from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
-import numpy as np
 import pytest
 from betae_folder import P, write_betae
 
@@ -16,6 +15,7 @@ import folq
 from folq.graph import download
 from folq.graph.betae import read_queries
 from folq.training.feed import Feed
+from folq.training.recipes import default_recipe
 
 
 @pytest.mark.parametrize("relations", [("+r", "-r", "+s", "-s"), ("r", "r_reverse", "s", "s_reverse")])
@@ -29,8 +29,7 @@ def test_a_relation_and_its_inverse_are_one(tmp_path, relations, protocol):
 
 def test_published_queries_are_trained_and_evaluated_on(tmp_path):
     graph = folq.load(write_betae(tmp_path))
-    batch = Feed(graph, {"1p": 1, "2p": 1}, np.random.default_rng(0)).draw(50)
-    assert {tuple(ids) for part in batch for ids in part.ids.tolist()} == {(1, 0), (0, 0, 0)}
+    assert Feed(graph, default_recipe("gqe", graph, 1), ["1p", "2p"], 0).stock(0).ids.tolist() == [[1, 0, 0], [0, 0, 0]]
     result = folq.evaluate(folq.train(graph, "bidag", steps=2, progress=False), graph)
     assert result.published
     assert {shape: metrics.queries for shape, metrics in result.items()} == {"1p": 1, "2u": 1}

@@ -40,7 +40,7 @@ def contents(folder):
     ],
 )
 def test_a_resumed_run_gives_the_same_model(tmp_path, monkeypatch, name, options):
-    monkeypatch.setattr(feed, "_POOL_SIZE", 64)  # So that pools are drawn again on both sides of the stop.
+    monkeypatch.setattr(feed, "_MOST_STEPS_PER_STOCK", 6)  # So that stocks are drawn again on both sides of the stop.
     options = options | {"steps": 24 if "preset" in options else 130}
     whole = train(RING, name, **options)
     interrupt_at(monkeypatch, [3, options["steps"] - 11])
@@ -57,7 +57,7 @@ def test_a_resumed_run_gives_the_same_model(tmp_path, monkeypatch, name, options
 
 
 def test_a_run_resumes_while_its_teacher_trains_and_after(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(feed, "_POOL_SIZE", 64)
+    monkeypatch.setattr(feed, "_MOST_STEPS_PER_STOCK", 6)
     monkeypatch.setattr(recipes, "_LEAST_MINUTES_FOR_TEACHER", 0)
     whole = train(RING, steps=100)
     assert whole.training["queries"] == "sampled with guesses"

@@ -21,6 +21,9 @@ class Fixed:
     def score(self, batches, stored):
         return np.tile(self.row, (sum(map(len, batches)), 1))
 
+    def score_blocks(self, batches):
+        return np.array_split(self.score(batches, None), 2, axis=1)
+
 
 def test_ranks_skip_other_answers_and_take_the_middle_of_a_tie():
     scores = np.array([[9, 8, 7, 5, 5, 5, 1], [0, 0, 0, 0, 0, 0, -np.inf]], np.float32)

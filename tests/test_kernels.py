@@ -1,12 +1,17 @@
 """Each fused path against the plain definition, gradients included."""
 
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
 import pytest
 import torch
 from torch.profiler import profile
 
 from folq.backends.bidag import BiDAG
 from folq.backends.kernels import distance as distance_module
-from folq.backends.kernels.compiled import CompiledPairs, compile_passes
 from folq.backends.registry import backend_class
 
 OWNERS = ["bidag", "cyle", "query2box", "betae", "cone"]
@@ -46,15 +51,13 @@ def test_no_tensor_has_a_value_for_each_query_candidate_and_coordinate(distance,
     assert 0 < max(event.self_cpu_memory_usage for event in run.events()) < 200 * 200 * 64  # A quarter of one.
 
 
-@DISTANCES
-@pytest.mark.parametrize("listed", [False, True])
-def test_the_graphs_compiled_for_a_gpu_match_the_definition(distance, listed):
-    passes = compile_passes(distance.term, distance.slopes, backend="eager")
-    queries, table, chosen = inputs(distance, 7, 9, 16, listed)
-    results = CompiledPairs.apply(passes, queries, table, chosen), distance.tiled(queries, table, chosen)
-    upstream = torch.randn(results[0].shape, generator=torch.Generator().manual_seed(0))
-    ours, plain = ((result, *torch.autograd.grad(result, (queries, table), upstream)) for result in results)
-    torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
+@pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
+@pytest.mark.parametrize("check", ["interpret", "assemble"])
+def test_the_gpu_kernels_match_the_definition_and_compile(check, tmp_path):
+    settings = {"TRITON_INTERPRET": str(int(check == "interpret")), "TRITON_CACHE_DIR": str(tmp_path)}
+    subprocess.run(
+        [sys.executable, Path(__file__).with_name("triton_checks.py"), check], env=os.environ | settings, check=True
+    )
 
 
 @DISTANCES

@@ -9,10 +9,10 @@ from benchmarks.plain import PLAIN, fill, margin_loss
 from folq.backends.protocol import Batch, roots_of
 from folq.compiler.shapes import template
 from folq.graph.betae import STRUCTURES
-from folq.graph.sets import Sets
-from folq.training.losses import batch_loss
+from folq.training import losses
+from folq.training.lessons import Lesson
+from folq.training.losses import backpropagate
 from folq.training.recipes import paper_recipe
-from folq.training.sampler import Queries
 
 
 def flatten(nested):
@@ -52,22 +52,24 @@ def test_the_benchmarks_baseline_matches_too(name):
 
 
 @pytest.mark.parametrize("name", ["bidag", "cyle"])
-def test_the_paper_loss_and_its_gradients_match_the_plain_transcription(name, world):
+def test_the_paper_loss_and_its_gradients_match_the_plain_transcription(name, world, monkeypatch):
+    monkeypatch.setattr(losses, "_FLOATS_PER_BLOCK", 20)
     ours, plain, recipe = parity_model(name).train(), plain_model(name), paper_recipe(name, world)
     cases = [case for case in read_parity(name)["cases"] if "u" not in case["shape"]]
-    answers = [[i % 9] if i % 2 else [0, 4, 5] for i in range(len(cases))]
-    batch = [Queries.of(c["shape"], as_batch(c).ids, Sets.from_lists([a])) for c, a in zip(cases, answers, strict=True)]
-    loss = batch_loss(ours, batch, recipe, np.random.default_rng(0))
+    ids = [torch.as_tensor(as_batch(case).ids) for case in cases]
+    counts, candidates = (
+        torch.arange(len(cases)) % 3 + 1,
+        torch.randint(9, (len(cases), 129), generator=torch.Generator().manual_seed(0)),
+    )
+    padded = torch.cat([torch.nn.functional.pad(row, (0, 6 - row.shape[1])) for row in ids])
+    layout, weights = tuple((case["shape"], 1) for case in cases), (counts + 4) ** -0.5
+    loss = backpropagate(ours, Lesson(layout, padded, weights / weights.sum(), *candidates.split([1, 128], 1)), recipe)
 
-    rng = np.random.default_rng(0)
-    positives = np.concatenate([part.answers.choose(rng) for part in batch])
-    candidates = torch.as_tensor(np.hstack([positives, rng.integers(9, size=(len(batch), 128))]))
-    queries = [fill(STRUCTURES[part.shape], iter(torch.as_tensor(part.ids).T)) for part in batch]
+    queries = [fill(STRUCTURES[case["shape"]], iter(row.T)) for case, row in zip(cases, ids, strict=True)]
     scores = torch.cat([plain(query, row[None]) for query, row in zip(queries, candidates, strict=True)])
-    expected = margin_loss(scores, torch.tensor(list(map(len, answers))))
+    expected = margin_loss(scores, weights)
     torch.testing.assert_close(loss, expected)
 
-    loss.backward()
     expected.backward()
     theirs = our_names(name, {key: value.grad for key, value in plain.named_parameters()})
     torch.testing.assert_close(

@@ -4,19 +4,21 @@ import numpy as np
 import pytest
 import torch
 from attrs import evolve
-from parity_models import parity_model
+from simulated_gpu import simulated_gpu
 
 import folq
 from folq.api import training
+from folq.backends.exact import Exact
+from folq.backends.protocol import Batch
 from folq.backends.registry import backend_class
-from folq.graph.sets import Sets
 from folq.training import budget, learner, recipes, trainer
+from folq.training.dice import Dice
 from folq.training.feed import Feed, Guesses
 from folq.training.fuzzy.learner import VectorLearner
-from folq.training.losses import _LogSumExp, batch_loss
+from folq.training.lessons import Lessons
+from folq.training.losses import _LogSumExp
+from folq.training.optimisers import RowAdam
 from folq.training.recipes import default_recipe, paper_recipe
-from folq.training.row_optimiser import RowAdam
-from folq.training.sampler import Queries
 
 MODELS = pytest.mark.parametrize("name", ["bidag", "cyle"])
 RING = [(f"n{i}", relation, f"n{(i + hop) % 40}") for i in range(40) for relation, hop in (("next", 1), ("skip", 2))]
@@ -134,20 +136,40 @@ def test_diverging_vectors_are_dropped_for_the_last_sound_ones(monkeypatch):
         folq.query("next(n0, ?X)").scores(RING, model)
 
 
-def test_the_default_loss_never_counts_an_answer_as_a_negative(world):
-    model, recipe = parity_model("bidag"), default_recipe("bidag", world, 1)
-    everything = [Queries.of("1p", np.array([[0, 0]]), Sets.from_lists([range(9)]))]
-    with torch.no_grad():
-        model.gamma = 1000  # Every entity scores high, which costs nothing unless it is taken for a negative.
-        assert batch_loss(model, everything, recipe, np.random.default_rng(0)) < 1e-6
-        assert batch_loss(model, everything, evolve(recipe, paper=True), np.random.default_rng(0)) > 100
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_lesson_has_true_positives_and_ignores_exactly_the_answers_and_repeats(world, device):
+    recipe = evolve(default_recipe("bidag", world, 3), batch_size=100)
+    with simulated_gpu():
+        lessons = Lessons(Feed(world, recipe, list(recipe.shares), 0), torch.device(device))
+        drawn = [lessons.at(step) for step in (0, 1, 300)]
+    for lesson in drawn:
+        answers = Exact().score([Batch(b.roots, b.ids.numpy()) for b in lesson.batches()], world.edges()) > 0
+        assert np.take_along_axis(answers, lesson.positives.numpy(), 1).all()
+        repeats = np.diff(lesson.negatives, prepend=-1) == 0
+        assert repeats.any()
+        assert (lesson.ignored.numpy() == answers[:, lesson.negatives] | repeats).all()
+
+
+def test_distinct_draws_are_distinct_and_even():
+    dice = Dice(0, torch.device("cpu"))
+    draws = torch.stack([dice.distinct(13, 9) for _ in range(2000)])
+    assert (draws.sort().values.diff() > 0).all()
+    assert (draws.flatten().bincount() / 2000).tolist() == pytest.approx([9 / 13] * 13, abs=0.04)
+
+
+def test_fixed_queries_all_come_up_before_any_repeats(world):
+    recipe = evolve(default_recipe("bidag", world, 1), batch_size=2)
+    feed = Feed(world, recipe, ["1p"], 0)
+    stocks = [feed.stock(number) for number in range(len(feed.edges.groups) // 510)]
+    taken = np.concatenate([stock.ids[stock.order.ravel()] for stock in stocks])
+    assert len(np.unique(taken, axis=0)) == len(taken) > 1000
 
 
 def test_the_sparse_gradient_of_the_softmax_is_near_the_true_one():
     scores = (3 * torch.randn(20, 500, generator=torch.Generator().manual_seed(0))).requires_grad_()
-    filtered = torch.stack([torch.arange(20), scores.argmax(1)])
-    ours, true = _LogSumExp.apply(scores, filtered), scores.index_put(tuple(filtered), torch.tensor(-1e9)).logsumexp(1)
-    torch.testing.assert_close(ours[:, 0], true)
+    ignored = scores == scores.amax(1, keepdim=True)
+    ours, true = _LogSumExp.apply(scores, ignored), scores.masked_fill(ignored, -1e9).logsumexp(1)
+    torch.testing.assert_close(ours, true)
     sparse, dense = (torch.autograd.grad(total.sum(), scores)[0] for total in (ours, true))
     assert (sparse == 0).float().mean() > 0.5
     assert (sparse - dense).abs().sum(1).mean() < 0.1  # Under 5% of the mass has moved.
@@ -155,26 +177,23 @@ def test_the_sparse_gradient_of_the_softmax_is_near_the_true_one():
 
 def test_updating_rows_equals_dense_adam_without_momentum():
     generator = torch.Generator().manual_seed(0)
-    tables = [torch.nn.Embedding.from_pretrained(torch.ones(9, 4), freeze=False, sparse=flag) for flag in (True, False)]
-    optimisers = (
-        RowAdam([{"params": [tables[0].weight], "lr": 0.1}]),
-        torch.optim.Adam([tables[1].weight], 0.1, (0.0, 0.999)),
-    )
+    ours, dense = torch.ones(9, 4), torch.ones(9, 4, requires_grad=True)
+    by_rows, whole = RowAdam(ours), torch.optim.Adam([dense], 0.1, (0.0, 0.999))
     for _ in range(60):
         rows, targets = torch.randint(9, (3,), generator=generator), torch.randn(3, 4, generator=generator)
-        for table, optimiser in zip(tables, optimisers, strict=True):
-            optimiser.zero_grad()
-            (table(rows) - targets).square().sum().backward()
-            optimiser.step()
-    torch.testing.assert_close(tables[0].weight, tables[1].weight, atol=1e-4, rtol=0)
+        by_rows.step(torch.tensor(0.1), rows, 2 * (ours[rows] - targets))
+        whole.zero_grad()
+        (dense[rows] - targets).square().sum().backward()
+        whole.step()
+    torch.testing.assert_close(ours, dense, atol=1e-4, rtol=0)
 
 
 def test_a_guess_is_an_answer_as_often_as_its_chance():
     graph = folq.load([("a", "r", "b"), ("c", "r", "d")])
     a, d = graph.entity_names.lookup("ad")
     guesses = Guesses(np.array([[a, 0, d]]), np.array([0.25], np.float32))
-    feed = Feed(graph, {"1p": 1}, np.random.default_rng(0), guesses=guesses)
-    assert 30 < sum(feed._sample("1p", 40).answers.counts.max() == 2 for _ in range(200)) < 70
+    feed = Feed(graph, evolve(default_recipe("gqe", graph, 1), batch_size=1), ["1p"], 0, guesses)
+    assert 30 < sum(feed.stock(number).answers.counts.max() == 2 for number in range(200)) < 70
 
 
 def test_the_teacher_guesses_held_out_facts_and_no_stored_one(world, monkeypatch):
@@ -199,16 +218,16 @@ def test_the_paper_preset(name):
 
 @pytest.mark.parametrize(("name", "rates"), [("bidag", [0.5, 0.75, 0.5, 0.25]), ("cyle", [1, 1, 0.2, 0.04])])
 def test_the_papers_schedules(world, name, rates):
-    recipe, rng = paper_recipe(name, world), np.random.default_rng(0)
+    recipe = evolve(paper_recipe(name, world), batch_size=30)
     small = {key: min(value, 4) for key, value in recipe.sizes.items()}
     model = backend_class(name)(len(world.entities), 16, **small)
-    run = learner.Learner(model, evolve(recipe, batch_size=30), Feed(world, {"1p": 1, "2i": 1}, rng), rng, bf16=False)
-    shapes = [[part.shape for part in run.next_batch()] for _ in range(3)]
+    run = learner.Learner(model, Feed(world, recipe, ["1p", "2i"], 0), bf16=False)
+    shapes = [[shape for shape, _ in run.lessons.at(step).layout] for step in range(3)]
     assert shapes == ([["1p"], ["2i"], ["1p"]] if name == "cyle" else [["1p", "2i"]] * 3)
     for progress, rate in zip([0.1, 0.4, 0.6, 0.8], rates, strict=True):
         run.step(progress)
-        assert run.optimisers[0].param_groups[0]["lr"] == pytest.approx(rate * recipe.learning_rate)
-    assert next(iter(run.optimisers[0].state.values()))["step"] == (1 if name == "cyle" else 4)
+        assert run.rate.item() == pytest.approx(rate * recipe.learning_rate)
+    assert max(tensor for tensor in run.moments if not tensor.dim()) == (1 if name == "cyle" else 4)
 
 
 def test_a_large_table_is_updated_only_where_it_is_used(world):

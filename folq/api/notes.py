@@ -13,7 +13,7 @@ from folq.language.syntax import Atom, Variable, subformulas
 
 
 def unseen_names(program: Program, ids: Sequence[int], graph: Graph, model: Model) -> Iterator[str]:
-    if program.plans and len(unseen := (model.entity_ids(graph) < 0).nonzero()[0]):
+    if program.plans and len(unseen := model.unseen_entities(graph)):
         remedy = "judges them by their stored facts" if model.searches else "cannot predict them"
         example = f"such as {graph.entities[unseen[0]]!r:.60}"
         yield f"the model has never seen {len(unseen):,} of the graph's entities, {example}, and {remedy}"

@@ -1,7 +1,6 @@
 """Asking: from a compiled query to its ranked rows."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,17 +8,16 @@ import numpy as np
 from attrs import field, frozen
 
 from folq.api.answers import Answers
+from folq.api.batching import answer_each
 from folq.api.models import ModelLike, as_model, check_beam
 from folq.api.names import Params, check_all_used, resolve, spelling
 from folq.api.pictures.diagrams import Diagram, draw_plan
-from folq.api.rows import Selection, ranked_rows
+from folq.api.rows import Selection
+from folq.backends.arrays import arrays_of
 from folq.backends.capability import check_supported
 from folq.backends.exact import Exact
 from folq.backends.model import Model
 from folq.backends.protocol import Batch, Scores, roots_of
-from folq.backends.search.batches import searches
-from folq.backends.search.scores import Search
-from folq.compiler.plan import Node
 from folq.compiler.program import Program, compile_query
 from folq.compiler.sparql import to_sparql
 from folq.display import preformatted
@@ -99,13 +97,11 @@ class Query:
         graph, model = load(kg), None if model is None else as_model(model)
         ids = _slot_ids([self.program], graph, model, params)
         check_beam(beam, model)
-        if model is not None:
-            scorer = next(_score_each([self.program], ids, graph, model, beam))[1]
-            return scorer.union(roots_of(self.program.plans)) if isinstance(scorer, Search) else scorer
-        if not self.program.plans:
-            return np.zeros(len(graph.entities), np.float32)
-        scores: Scores = Exact().score([Batch(roots_of(self.program.plans), np.array(ids, np.int64))], graph.edges())[0]
-        return scores
+        if not self.program.plans:  # A contradiction.
+            return np.full(len(graph.entities), 0 if model is None or model.searches else -np.inf, np.float32)
+        batches, stored = [Batch(roots_of(self.program.plans), np.array(ids, np.int64))], graph.edges()
+        rows = Exact().score(batches, stored) if model is None else next(model.score(batches, graph, stored, beam))
+        return arrays_of(rows).fetch(rows[0])
 
 
 def query(text: str, union: str = "dnf") -> Query:
@@ -138,10 +134,7 @@ def answer_all(
     graph, model = load(kg), None if model is None else as_model(model)
     ids = _slot_ids(programs, graph, model, params)
     check_beam(beam, model)
-    selection = Selection(top, new_only, min_score)
-    scored = _score_each(programs, ids, graph, model, beam) if model else ((i, None) for i in range(len(programs)))
-    results = {i: ranked_rows(programs[i], ids[i], graph, selection, model, scorer) for i, scorer in scored}
-    return [results[i] for i in range(len(programs))]
+    return answer_each(programs, ids, graph, Selection(top, new_only, min_score), model, beam)
 
 
 def _slot_ids(programs: list[Program], graph: Graph, model: Model | None, params: Params | None) -> list[list[int]]:
@@ -151,25 +144,3 @@ def _slot_ids(programs: list[Program], graph: Graph, model: Model | None, params
         for program in programs:
             check_supported(program, model.name, model.backend.operators)
     return ids
-
-
-def _score_each(
-    programs: Sequence[Program], ids: Sequence[list[int]], graph: Graph, model: Model, beam: int | None
-) -> Iterator[tuple[int, Scores | Search]]:
-    """Each query's position, and its search or its scores. Queries with equal plans share a batch."""
-    if model.searches:
-        nodes = ([step.values for plan in program.plans for step in plan] for program in programs)
-        stored, order = graph.edges(), graph.entity_names.sort_keys
-        yield from enumerate(
-            searches(list(zip(nodes, ids, strict=True)), stored, order, model.links(graph, stored), beam)
-        )
-        return
-    groups: dict[tuple[tuple[Node, ...], int], list[int]] = defaultdict(list)
-    for position, program in enumerate(programs):
-        if program.plans:
-            groups[roots_of(program.plans), len(program.slots)].append(position)
-        else:  # A contradiction.
-            yield position, np.full(len(graph.entities), -np.inf, np.float32)
-    batches = [Batch(roots, np.array([ids[i] for i in group], np.int64)) for (roots, _), group in groups.items()]
-    rows = (row for chunk in model.score(batches, graph, graph.edges()) for row in chunk)
-    yield from zip((position for group in groups.values() for position in group), rows, strict=True)

@@ -106,6 +106,7 @@ def train(
         bf16, resumed = precision == "auto" and has_fast_bf16(target), (earlier, state) if earlier and state else None
         run = Run(budget, reporter, int(seed), target, bf16, validate, checkpoints, resumed)
         checkpoints.finish(trained := (fit_fuzzy if is_fuzzy else fit)(graph, model, recipe, run))
+        cast(torch.nn.Module, trained.backend).to(target)  # A fuzzy model is put together on the CPU.
         if out is not None:
             reporter.say(f"Saved to {out}")
     return trained

@@ -4,10 +4,9 @@ It follows the authors' released code, which swaps the paper's input and state i
 A state is one point, [n, d]. The paper has no negation: the complement is our extension.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear
@@ -16,10 +15,9 @@ from folq.backends.embedding import Embedding, affine, attend, mlp
 from folq.backends.interpreter import Value, interpret, join
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.lanes import with_sign_of
-from folq.backends.protocol import Batch, Scores
+from folq.backends.protocol import Batch
 from folq.backends.variable_graph import Vertex, variable_graphs, vertices_near
 from folq.compiler.plan import Anchor, Complement, Intersect, Node, Project
-from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
 
@@ -151,17 +149,21 @@ class BiDAG(Embedding):
     def complement(self, states: Tensor) -> Tensor:
         return self.negate(states).float()
 
-    def score(self, batches: Sequence[Batch], stored: Edges | None = None) -> Scores:
+    def scorer(self, batches: Sequence[Batch]) -> Callable[[Tensor], Tensor]:
         if not any(_only_excludes(root) for batch in batches for root in batch.roots):
-            return super().score(batches)
-        return np.concatenate([np.max([self._score_root(root, b.ids) for root in b.roots], axis=0) for b in batches])
+            return super().scorer(batches)
+        unions = [[self._root_scorer(root, batch.ids) for root in batch.roots] for batch in batches]
+        return lambda entities: join([torch.stack([score(entities) for score in union]).amax(0) for union in unions])
 
-    def _score_root(self, root: Node, ids: Ids) -> Scores:
+    def _root_scorer(self, root: Node, ids: Ids) -> Callable[[Tensor], Tensor]:
         """No point is near "everything except X", so that takes the negated scores of X."""
         if not _only_excludes(root):
-            return super().score([Batch((root,), ids)])
-        scores = [self._score_root(operand, ids) for operand in root.operands]
-        return -scores[0] if isinstance(root, Complement) else np.min(scores, axis=0)
+            return super().scorer([Batch((root,), ids)])
+        parts, sign = (
+            [self._root_scorer(part, ids) for part in root.operands],
+            -1 if isinstance(root, Complement) else 1,
+        )
+        return lambda entities: sign * torch.stack([score(entities) for score in parts]).amin(0)
 
     def query_channels(self, roots: Sequence[Value]) -> Tensor:
         return self.target_states(roots)[-1].unsqueeze(1)

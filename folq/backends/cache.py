@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Hashable
-from typing import Any
 
+import numpy as np
 from cachetools import LRUCache
-from numpy.typing import NDArray
+
+from folq.backends.protocol import Rows
 
 _ENTRY_BYTES = 300  # What Python spends on an entry besides the numbers.
 
@@ -14,21 +15,22 @@ class ArrayCache:
     """Keeps the most recently used arrays that fit in `megabytes`. Threads may share it."""
 
     def __init__(self, megabytes: int) -> None:
-        self._arrays: LRUCache[Hashable, NDArray[Any]] = LRUCache(megabytes << 20, _size)
+        self._arrays: LRUCache[Hashable, Rows] = LRUCache(megabytes << 20, _size)
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> NDArray[Any] | None:
+    def get(self, key: Hashable) -> Rows | None:
         with self._lock:
             return self._arrays.get(key)
 
-    def keep(self, key: Hashable, array: NDArray[Any]) -> NDArray[Any]:
+    def keep(self, key: Hashable, array: Rows) -> Rows:
         """Returns `array`, read-only from now on. It must not be a view of a larger one."""
-        array.flags.writeable = False
+        if isinstance(array, np.ndarray):
+            array.flags.writeable = False
         if _size(array) <= self._arrays.maxsize:
             with self._lock:
                 self._arrays[key] = array
         return array
 
 
-def _size(array: NDArray[Any]) -> int:
-    return array.nbytes + _ENTRY_BYTES
+def _size(array: Rows) -> int:
+    return int(array.nbytes) + _ENTRY_BYTES

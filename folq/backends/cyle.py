@@ -134,8 +134,9 @@ class CylE(Sectors):
 
     def squash(self, rows: Tensor, channels: int) -> Tensor:
         """Table rows to [n, channels, d] in (-π, π). Heights come last and alone are not divided by ρ."""
-        stretch = rows.new_tensor([1 / self.rho] * (channels - 1) + [1.0])
-        return pi * torch.tanh(rows.unflatten(1, (channels, -1)) * stretch[:, None])
+        stretch = rows.new_ones(channels, 1)
+        stretch[:-1].fill_(1 / self.rho)
+        return pi * torch.tanh(rows.unflatten(1, (channels, -1)) * stretch)
 
     def anchor(self, entities: Tensor) -> Tensor:
         axis, height = self.squash(self.entities(entities), 2).unbind(1)

@@ -1,18 +1,22 @@
 """What all query-embedding backends share. A subclass supplies operators and a distance."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from folq.backends.interpreter import Value, interpret, join
+from folq.backends.arrays import HOST
+from folq.backends.hardware import is_host
+from folq.backends.interpreter import Placed, Value, interpret, join
 from folq.backends.kernels.distance import Distance
-from folq.backends.protocol import Batch, Scores
+from folq.backends.protocol import Batch, Rows
+from folq.backends.tensors import Tensors, as_rows
 from folq.graph.edges import Edges
 
 _T = TypeVar("_T")
+_FLOATS_TRANSFORMED_AT_ONCE = 1 << 20
 
 
 class Embedding(nn.Module):
@@ -63,18 +67,44 @@ class Embedding(nn.Module):
     def similarity(self, distances: Tensor) -> Tensor:
         return self.gamma - distances
 
-    def embed(self, batches: Sequence[Batch]) -> Tensor:
+    def embed(self, batches: Sequence[Batch | Placed]) -> Tensor:
         """[n, channels, d], with a row for each disjunct of each query."""
         return self.query_channels(interpret(self, batches, self.entities.weight.device))
 
+    def scorer(self, batches: Sequence[Batch]) -> Callable[[Tensor], Tensor]:
+        """From some entities' channels to [queries, those entities]."""
+        queries, sizes = self.embed(batches), [len(batch) * len(batch.roots) for batch in batches]
+
+        def score(entities: Tensor) -> Tensor:
+            scores = self.similarity(self.distance(queries, entities))
+            if all(len(batch.roots) == 1 for batch in batches):
+                return scores
+            parts = zip(batches, scores.split(sizes), strict=True)
+            return join([part.unflatten(0, (len(batch.roots), -1)).amax(0) for batch, part in parts])
+
+        return score
+
     @torch.no_grad()
-    def score(self, batches: Sequence[Batch], stored: Edges | None = None) -> Scores:
-        entities = self.kept("entities", lambda: self.entity_channels(self.entities.weight))
-        scores = self.similarity(self.distance(self.embed(batches), entities))
-        if any(len(batch.roots) > 1 for batch in batches):
-            parts = zip(batches, scores.split([len(batch) * len(batch.roots) for batch in batches]), strict=True)
-            scores = join([part.unflatten(0, (len(batch.roots), -1)).amax(0) for batch, part in parts])
-        return scores.cpu().numpy()
+    def score(self, batches: Sequence[Batch], stored: Edges | None = None) -> Rows:
+        return as_rows(self.scorer(batches)(self.kept("entities", self._all_channels)))
+
+    @torch.no_grad()
+    def score_blocks(self, batches: Sequence[Batch]) -> Iterator[Rows]:
+        entities, score = self.kept("entities", self._all_channels), self.scorer(batches)
+        cells = (HOST if is_host(entities.device) else Tensors).cells_at_once // 2
+        for block in entities.split(max(1, cells // sum(len(batch) * len(batch.roots) for batch in batches))):
+            yield as_rows(score(block))
+
+    def _all_channels(self) -> Tensor:
+        table = self.entities.weight
+        if type(self).entity_channels is Embedding.entity_channels:
+            return self.entity_channels(table)
+        # A block at a time, as a transformation may hold many temporaries of its input's size.
+        size = max(1, _FLOATS_TRANSFORMED_AT_ONCE // table.shape[1])
+        channels = table.new_empty(len(table), *self.entity_channels(table[:1]).shape[1:])
+        for rows, block in zip(table.split(size), channels.split(size), strict=True):
+            block.copy_(self.entity_channels(rows))
+        return channels
 
     def diagnostics(self, batches: Sequence[Batch]) -> dict[str, Any]:
         """Figures of its own, for the training history."""

@@ -1,7 +1,7 @@
 """The exact backend: what the stored facts prove, taking an absent fact as false."""
 
-from collections.abc import Sequence
-from typing import ClassVar, get_args
+from collections.abc import Callable, Sequence
+from typing import ClassVar, TypeVar, get_args
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from folq.backends.traversal import ONE_ROW, Bindings, Traversal
 from folq.compiler.plan import Node, Plan
 from folq.errors import QueryTooLarge
 from folq.graph.edges import Edges
-from folq.graph.sets import Ids, Sets
+from folq.graph.sets import Ids, Mask, Sets
 from folq.language.syntax import Variable
+
+_T = TypeVar("_T")
+_MOST_BATCHED_ROOTS = 4
 
 
 class Exact:
@@ -46,17 +49,40 @@ def batch_bindings(batch: Batch) -> Bindings:
     return Bindings(len(batch), dict(enumerate(batch.ids.T)))
 
 
-def answer_sets(batch: Batch, edges: Edges) -> Sets:
-    """The answers of each query of a batch, all found at once."""
-    traversal, rows = Traversal(edges), batch_bindings(batch)
+def suits_batching(roots: Sequence[Node]) -> bool:
+    """Otherwise a query does better alone, where it computes a part that recurs only once."""
+    return len(roots) <= _MOST_BATCHED_ROOTS and all(root.is_tree for root in roots)
+
+
+def in_parts(batch: Batch, compute: Callable[[Batch], _T]) -> list[_T]:
+    """The results for consecutive parts of a batch. The limits apply to one query, not to however many it has."""
     try:
-        parts = [traversal.members(root, rows) for root in batch.roots]
+        return [compute(batch)]
     except QueryTooLarge:
         if len(batch) == 1:
             raise
-        # The limits apply to one query, not to however many were batched.
-        return Sets.concatenate([answer_sets(Batch(batch.roots, ids), edges) for ids in np.array_split(batch.ids, 2)])
-    if len(parts) == 1:
-        return parts[0]
-    owners, entities = Sets.concatenate(parts).pairs()
-    return Sets.from_pairs(owners % len(batch), entities, len(batch))
+    return [result for ids in np.array_split(batch.ids, 2) for result in in_parts(Batch(batch.roots, ids), compute)]
+
+
+def answer_sets(batch: Batch, edges: Edges) -> Sets:
+    """The answers of each query of a batch, all found at once."""
+
+    def members(part: Batch) -> Sets:
+        traversal, rows = Traversal(edges), batch_bindings(part)
+        if len(by_root := [traversal.members(root, rows) for root in part.roots]) == 1:
+            return by_root[0]
+        owners, entities = Sets.concatenate(by_root).pairs()
+        return Sets.from_pairs(owners % len(part), entities, len(part))
+
+    parts = in_parts(batch, members)
+    return parts[0] if len(parts) == 1 else Sets.concatenate(parts)
+
+
+def contains(batch: Batch, entities: Ids, edges: Edges) -> Mask:
+    """Whether each query of a batch has its entity for an answer."""
+
+    def test(part: Batch) -> Mask:
+        traversal, rows = Traversal(edges), batch_bindings(part)
+        return np.asarray(np.any([traversal.contains(root, rows, part.ids[:, -1]) for root in part.roots], axis=0))
+
+    return np.concatenate(in_parts(Batch(batch.roots, np.column_stack([batch.ids, entities])), test))

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
 from folq.errors import ModelError
 
@@ -19,6 +21,17 @@ def choose_device(name: str | None) -> torch.device:
         reason = str(error).partition("\n")[0]
         raise ModelError(f"cannot use the device {name!r}: {reason}", hint='Try "cpu", or leave it unset.') from None
     return device
+
+
+def is_host(device: torch.device) -> bool:
+    """Whether Python can read a tensor there for free. Elsewhere it would wait for all the work that is queued."""
+    return device.type == "cpu"
+
+
+def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
+    """The array on the device, without waiting for the device. On a CPU they share their memory."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=device.type == "cuda")
 
 
 def has_fast_bf16(device: torch.device) -> bool:

@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-import numpy as np
 import torch
 from attrs import define, field
 from torch import Tensor
 
 from folq.backends.protocol import Batch
 from folq.compiler.plan import Anchor, Complement, Intersect, Node, Project
-from folq.graph.sets import Ids
 
 
 class Operators(Protocol):
@@ -23,6 +21,13 @@ class Operators(Protocol):
     def complement(self, states: Tensor) -> Tensor: ...
 
 
+class Placed(NamedTuple):
+    """A `Batch` whose ids are on the model's device."""
+
+    roots: tuple[Node, ...]
+    ids: Tensor
+
+
 @define(eq=False)
 class Value:
     """One use of a plan node by one batch. Uses are never shared, as a model may send messages back."""
@@ -31,7 +36,7 @@ class Value:
     operands: list["Value"]
     depth: int
     size: int
-    ids: Ids | None
+    ids: Tensor | None
     """Each query's entity, for an anchor; its directed relation, for a projection."""
     states: Tensor = field(init=False)
 
@@ -39,36 +44,37 @@ class Value:
 _Calls = dict[tuple[int, type, int], list[Value]]
 
 
-def interpret(model: Operators, batches: Sequence[Batch], device: torch.device) -> list[Value]:
+def interpret(model: Operators, batches: Sequence[Batch | Placed], device: torch.device) -> list[Value]:
     """The computed root of every disjunct of every batch, in order."""
     calls: _Calls = defaultdict(list)
-    roots = [_schedule(root, batch, calls) for batch in batches for root in batch.roots]
+    slots = (torch.as_tensor(batch.ids, device=device).unbind(1) for batch in batches)
+    roots = [_schedule(root, own, calls) for batch, own in zip(batches, slots, strict=True) for root in batch.roots]
     for key in sorted(calls, key=lambda key: key[0]):
         values = calls[key]
-        results = _call(model, values, device).split([value.size for value in values])
+        results = _call(model, values).split([value.size for value in values])
         for value, states in zip(values, results, strict=True):
             value.states = states
     return roots
 
 
-def _schedule(node: Node, batch: Batch, calls: _Calls) -> Value:
-    operands = [_schedule(operand, batch, calls) for operand in node.operands]
-    ids = batch.ids[:, node.slot] if isinstance(node, Anchor) else None
-    if isinstance(node, Project):
-        ids = batch.ids[:, node.slot] ^ node.inverse
+def _schedule(node: Node, slots: Sequence[Tensor], calls: _Calls) -> Value:
+    operands = [_schedule(operand, slots, calls) for operand in node.operands]
+    ids = slots[node.slot] if isinstance(node, Anchor | Project) else None
+    if isinstance(node, Project) and node.inverse:
+        ids = slots[node.slot] ^ 1
     depth = max((operand.depth + 1 for operand in operands), default=0)
-    calls[depth, type(node), len(operands)].append(value := Value(node, operands, depth, len(batch), ids))
+    calls[depth, type(node), len(operands)].append(value := Value(node, operands, depth, len(slots[0]), ids))
     return value
 
 
-def _call(model: Operators, values: Sequence[Value], device: torch.device) -> Tensor:
+def _call(model: Operators, values: Sequence[Value]) -> Tensor:
     operands = [join([value.operands[i].states for value in values]) for i in range(len(values[0].operands))]
     ids = [value.ids for value in values if value.ids is not None]
     match values[0].node:
         case Anchor():
-            return model.anchor(torch.as_tensor(np.concatenate(ids), device=device))
+            return model.anchor(join(ids))
         case Project():
-            return model.project(operands[0], torch.as_tensor(np.concatenate(ids), device=device))
+            return model.project(operands[0], join(ids))
         case Intersect():
             return model.intersect(torch.stack(operands))
         case Complement():

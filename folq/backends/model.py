@@ -1,24 +1,45 @@
 """A trained backend together with the names it was trained on."""
 
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from attrs import Factory, define, field, fields
+from attrs import Factory, define, evolve, field, fields, frozen
 
-from folq.backends.protocol import Backend, Batch, LinkPredictor, Links, Scores
+from folq.backends.arrays import FINITE, arrays_of
+from folq.backends.protocol import Backend, Batch, LinkPredictor, Links, Rows, Scores
 from folq.backends.search.batches import score_batches
+from folq.backends.shortlist import Shortlist, shortlists
 from folq.compiler.plan import Anchor, Project, walk
 from folq.errors import ModelError
 from folq.graph.edges import Edges
 from folq.graph.graph import Graph
-from folq.graph.sets import Ids
+from folq.graph.sets import Ids, Mask, Sets
 from folq.graph.vocabulary import Vocabulary
 
 _SCORES_AT_ONCE = 1 << 22
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 1024  # Queries. With fewer, reading the entity table would dominate.
+
+
+@frozen(eq=False)
+class _Match:
+    """A graph's names beside a model's. An id is -1 where the other side lacks the name."""
+
+    ids: Ids
+    back: Ids
+    unseen: Ids
+    is_identity: bool
+
+    @classmethod
+    def of(cls, theirs: Vocabulary, own: Vocabulary) -> "_Match":
+        if theirs.names == own.names:
+            return cls(ids := np.arange(len(own)), ids, ids[:0], True)
+        ids, back = own.lookup(theirs.names), np.full(len(own), -1)
+        back[ids[ids >= 0]] = (ids >= 0).nonzero()[0]
+        return cls(ids, back, (ids < 0).nonzero()[0], False)
 
 
 @define(eq=False, repr=False)
@@ -34,7 +55,7 @@ class Model:
     """The facts, in the model's ids, that were kept from training to validate a graph with no `valid` split."""
     training: dict[str, Any] = Factory(dict)
     """How it was trained, and its validation history."""
-    _ids_for: WeakKeyDictionary[Vocabulary, Ids] = field(factory=WeakKeyDictionary, init=False)
+    _matches: WeakKeyDictionary[Vocabulary, _Match] = field(factory=WeakKeyDictionary, init=False)
     _last_links: tuple[Edges, Links] | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
@@ -52,10 +73,13 @@ class Model:
 
     def entity_ids(self, graph: Graph) -> Ids:
         """The model's id for each of the graph's entities, or -1 where it has never seen one."""
-        return self._ids(graph.entity_names, self.entity_names)
+        return self._match(graph.entity_names, self.entity_names).ids
+
+    def unseen_entities(self, graph: Graph) -> Ids:
+        return self._match(graph.entity_names, self.entity_names).unseen
 
     def relation_ids(self, graph: Graph) -> Ids:
-        return self._ids(graph.relation_names, self.relation_names)
+        return self._match(graph.relation_names, self.relation_names).ids
 
     @property
     def searches(self) -> bool:
@@ -71,7 +95,7 @@ class Model:
             self._last_links = last = stored, links
         return last[1]
 
-    def score(self, batches: Sequence[Batch], graph: Graph, stored: Edges, beam: int | None = None) -> Iterator[Scores]:
+    def score(self, batches: Sequence[Batch], graph: Graph, stored: Edges, beam: int | None = None) -> Iterator[Rows]:
         """[queries, the graph's entities], a bounded number of queries at a time.
 
         A model that does not search must know every constant, and gives -inf to entities that it has never seen.
@@ -79,18 +103,30 @@ class Model:
         if isinstance(self.backend, LinkPredictor):
             yield from score_batches(batches, stored, graph.entity_names.sort_keys, self.links(graph, stored), beam)
             return
-        entity_ids = self.entity_ids(graph)
-        aligned = np.array_equal(entity_ids, np.arange(len(self.entity_names)))
-        width = max(len(entity_ids), len(self.entity_names))
+        match = self._match(graph.entity_names, self.entity_names)
+        width = max(len(match.ids), len(self.entity_names))
         translated = [self._translate(batch, graph) for batch in batches]
         for chunk in _chunks(translated, min(_MOST_AT_ONCE, max(_FEWEST_AT_ONCE, _SCORES_AT_ONCE // width))):
-            scores = self.backend.score(chunk, stored)
-            if np.isnan(scores.max()):
-                raise ModelError(f"the {self.name} model gives NaN scores", hint="It has diverged. Train it again.")
-            if not aligned:
-                scores = scores.take(entity_ids, axis=1)
-                scores[:, entity_ids < 0] = -np.inf
+            scores = self._checked(self.backend.score(chunk, stored))
+            if not match.is_identity:
+                scores = arrays_of(scores).columns(scores, match.ids.clip(min=0))
+                scores[:, match.unseen] = -np.inf
             yield scores
+
+    def shortlists(
+        self, batches: Sequence[Batch], graph: Graph, known: Sets, count: int, is_possible: Callable[[Ids, Ids], Mask]
+    ) -> list[Shortlist]:
+        """For a model that does not search: each query's best entities among those that are possible and not known."""
+        assert not isinstance(self.backend, LinkPredictor)
+        match, order = self._match(graph.entity_names, self.entity_names), graph.entity_names.sort_keys
+
+        def admit(queries: Ids, columns: Ids) -> Ids:
+            entities = match.back[columns]
+            return np.where((entities >= 0) & is_possible(queries, entities.clip(min=0)), order[entities], -1)
+
+        blocks = map(self._checked, self.backend.score_blocks([self._translate(batch, graph) for batch in batches]))
+        best = shortlists(blocks, Sets.packed(match.ids[known.members()], known.counts), count, FINITE, admit)
+        return best if match.is_identity else [evolve(found, others=match.back[found.others]) for found in best]
 
     def set_sizes(self, batch: Batch, graph: Graph) -> Scores | None:
         """If the backend has one, a figure for each query that grows with its number of answers."""
@@ -98,10 +134,15 @@ class Model:
         sizes = measure(self._translate(batch, graph)) if measure else None
         return None if sizes is None else np.asarray(sizes.cpu())
 
-    def _ids(self, theirs: Vocabulary, own: Vocabulary) -> Ids:
-        if theirs not in self._ids_for:
-            self._ids_for[theirs] = own.lookup(theirs.names)
-        return self._ids_for[theirs]
+    def _checked(self, scores: Rows) -> Rows:
+        if math.isnan(scores.max()):
+            raise ModelError(f"the {self.name} model gives NaN scores", hint="It has diverged. Train it again.")
+        return scores
+
+    def _match(self, theirs: Vocabulary, own: Vocabulary) -> _Match:
+        if theirs not in self._matches:
+            self._matches[theirs] = _Match.of(theirs, own)
+        return self._matches[theirs]
 
     def _translate(self, batch: Batch, graph: Graph) -> Batch:
         ids = batch.ids.copy()

@@ -1,7 +1,7 @@
 """What a backend is, and the one check of what it can answer."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from attrs import frozen
@@ -12,6 +12,8 @@ from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
 Scores = NDArray[np.float32]
+Rows = Any
+"""Scores where their model is: a numpy array or, on an accelerator, a tensor."""
 
 
 @frozen(eq=False)
@@ -38,19 +40,26 @@ class Backend(Protocol):
         """The plan operators it implements. It is given no plan that uses another."""
         ...
 
-    def score(self, batches: Sequence[Batch], stored: Edges) -> Scores:
+    def score(self, batches: Sequence[Batch], stored: Edges) -> Rows:
         """[queries, entities] for the batches' queries in order; higher is better."""
+        ...
+
+    def score_blocks(self, batches: Sequence[Batch]) -> Iterator[Rows]:
+        """The same scores, for a run of entities at a time."""
         ...
 
 
 class Links(Protocol):
-    """The probabilities of a graph's absent links. Ids are the graph's, and relations are directed."""
+    """The probabilities of a graph's absent links. Ids are the graph's, and relations are directed.
 
-    def rows(self, sources: Ids, relations: Ids) -> Iterator[Scores]:
+    One whose rows are tensors has their `Arrays` as its attribute `arrays`.
+    """
+
+    def rows(self, sources: Ids, relations: Ids) -> Iterator[Rows]:
         """For each source and relation, the probability of every target. Stored targets may have any."""
         ...
 
-    def promise(self, relation: int) -> Scores:
+    def promise(self, relation: int) -> Rows:
         """How much each entity is worth trying as a source. 0 only if all its probabilities are."""
         ...
 

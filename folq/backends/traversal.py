@@ -85,7 +85,7 @@ class Traversal:
                 present[self._settle(node)] = True
                 return present[entities]
             case Project(Anchor() | Ref() as source):
-                return self.edges.has(self._entities(source, rows), self._relations(node, rows), entities)
+                return self.edges.has(self._entities(source, rows), self.relations(node, rows), entities)
             case Project(source, slot, inverse):
                 meeting = Intersect((source, Project(Ref(_TESTED), slot, not inverse)))
                 return self._has_members(meeting, rows.fixing(_TESTED, entities))
@@ -105,7 +105,7 @@ class Traversal:
             case Project() if node.is_tree and not rows.vary(node):
                 return self.members(node, rows).counts
             case Project(source):
-                relations = self._relations(node, rows)
+                relations = self.relations(node, rows)
                 reach = self.estimate(source, rows) * self.edges.fan_out[relations]
                 return np.asarray(np.minimum(reach, self.edges.ranges.counts[relations]))
             case Intersect(parts):
@@ -117,11 +117,14 @@ class Traversal:
 
     def expand(self, sets: Sets) -> tuple[Ids, Ids]:
         """`sets.pairs()`, within the limits."""
+        return self._spend_on(sets).pairs()
+
+    def _spend_on(self, sets: Sets) -> Sets:
         total = int(sets.counts.sum())
         self._work += total
         limits.ROWS.check(total)
         limits.WORK.check(self._work)
-        return sets.pairs()
+        return sets
 
     def _settle(self, node: Node) -> Ids:
         """The members of a node that is the same in every row, computed once."""
@@ -138,13 +141,13 @@ class Traversal:
             case Same(operand):
                 return self.members(operand, rows)
             case Project(Anchor() | Ref() as source):
-                return self.edges.follow(self._entities(source, rows), self._relations(node, rows))
+                return self.edges.follow(self._entities(source, rows), self.relations(node, rows))
             case Project(Everything()):
-                return self.edges.ranges.take(self._relations(node, rows))
+                return self.edges.ranges.take(self.relations(node, rows))
             case Project(source):
                 owners, sources = self.expand(self.members(source, rows))
-                steps, targets = self.expand(self.edges.follow(sources, self._relations(node, rows)[owners]))
-                return Sets.from_pairs(owners[steps], targets, rows.size)
+                targets = self._spend_on(self.edges.follow(sources, self.relations(node, rows).take(owners)))
+                return Sets.from_pairs(owners.repeat(targets.counts), targets.members(), rows.size)
             case _:
                 return Sets.from_pairs(*self._search(node, rows, stop_at_first=False), rows.size)
 
@@ -198,7 +201,7 @@ class Traversal:
     def _entities(self, leaf: Anchor | Ref, rows: Bindings) -> Ids:
         return self._slot(leaf.slot, rows) if isinstance(leaf, Anchor) else rows.columns[leaf.variable]
 
-    def _relations(self, node: Project, rows: Bindings) -> Ids:
+    def relations(self, node: Project, rows: Bindings) -> Ids:
         return self._slot(node.slot, rows) ^ node.inverse
 
     def _slot(self, slot: int, rows: Bindings) -> Ids:

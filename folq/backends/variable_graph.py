@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 from attrs import Factory, define
 from torch import Tensor
 
 from folq.backends.interpreter import Value, join
 from folq.compiler.plan import Complement, Intersect
-from folq.graph.sets import Ids
 
 
 @define(eq=False)
@@ -18,7 +16,7 @@ class Vertex:
     """One anchor or variable, for all queries of a batch. An intersection is a vertex with several edges."""
 
     states: Tensor
-    senders: list[tuple["Vertex", Ids]] = Factory(list)
+    senders: list[tuple["Vertex", Tensor]] = Factory(list)
     """Each neighbour, with the directed relations that lead from it to here."""
 
     @classmethod
@@ -26,7 +24,9 @@ class Vertex:
         """A complement is an edge too, with the label `negation`."""
         vertex = cls(value.states)
         for edge in value.operands if isinstance(value.node, Intersect) else [value]:
-            labels = np.full(edge.size, negation) if isinstance(edge.node, Complement) else edge.ids
+            labels = edge.ids
+            if isinstance(edge.node, Complement):
+                labels = torch.full((edge.size,), negation, device=value.states.device)
             if edge.operands and labels is not None:
                 source = cls.of(edge.operands[0], negation)
                 vertex.senders.append((source, labels))
@@ -37,9 +37,9 @@ class Vertex:
     def incoming(group: Sequence["Vertex"]) -> tuple[Tensor, Tensor]:
         """For vertices of equal degree: the relations [n, degree] and the senders' states [n, degree, ...]."""
         by_position = list(zip(*(vertex.senders for vertex in group), strict=True))
-        relations = np.stack([np.concatenate([ids for _, ids in edges]) for edges in by_position], axis=1)
+        relations = torch.stack([join([ids for _, ids in edges]) for edges in by_position], dim=1)
         states = torch.stack([join([sender.states for sender, _ in edges]) for edges in by_position], dim=1)
-        return torch.as_tensor(relations, device=states.device), states
+        return relations, states
 
 
 @contextmanager

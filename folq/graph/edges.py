@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from folq.graph.sets import Ids, Mask, Sets, distinct, find
 
+_MANY_KEYS, _WORDS_PER_GROUP = 2048, 4
+
 
 def renumber(facts: Ids, entity_ids: Ids, relation_ids: Ids) -> Ids:
     """The facts under new ids, less those with a name that has none (-1)."""
@@ -36,7 +38,12 @@ class Edges:
 
     def group(self, sources: Ids, relations: Ids | int) -> tuple[Ids, Mask]:
         """The number of each (source, relation)'s group, and whether it has one."""
-        return find(self._keys, self._key(sources, relations))
+        keys = self._key(sources, relations)
+        if len(keys) < _MANY_KEYS or self._bitmap is None:
+            return find(self._keys, keys)
+        words, groups_before = self._bitmap
+        up_to_key = words.take(places := keys >> 6) << (~keys & 63).view(np.uint64)
+        return np.maximum(groups_before.take(places) + np.bitwise_count(up_to_key) - 1, 0), up_to_key.view(np.int64) < 0
 
     def follow(self, sources: Ids, relations: Ids | int) -> Sets:
         """The targets of each source."""
@@ -52,6 +59,17 @@ class Edges:
         owners, tails = self.groups.take(groups).pairs()
         facts = np.stack([self.group_sources[groups][owners], self.group_relations[groups][owners] // 2, tails], 1)
         return Edges(renumber(facts, entity_ids, relation_ids), entity_count, relation_count)
+
+    @cached_property
+    def _bitmap(self) -> tuple[NDArray[np.uint64], Ids] | None:
+        """A bit for each possible key, and how many are set before each word. It beats a search severalfold."""
+        size = self.entity_count * self.direction_count // 64 + 1
+        if size > _WORDS_PER_GROUP * len(self._keys):
+            return None
+        words = np.zeros(size, np.uint64)
+        np.add.at(words, self._keys >> 6, np.uint64(1) << (self._keys & 63).view(np.uint64))
+        counts = np.bitwise_count(words).astype(np.int64)
+        return words, counts.cumsum() - counts
 
     @cached_property
     def ranges(self) -> Sets:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -16,7 +17,7 @@ def distinct(keys: Ids) -> Ids:
     keys = np.sort(keys)
     first = np.ones(len(keys), bool)
     first[1:] = keys[1:] != keys[:-1]
-    return keys[first]
+    return keys.take(first.nonzero()[0])  # Twice as fast as a mask.
 
 
 def distinct_rows(columns: Sequence[Ids]) -> tuple[Ids, Ids]:
@@ -55,8 +56,12 @@ class Sets:
         """Collect (row, value) pairs given in any order, with repeats."""
         if size == 1:
             return cls.repeated(distinct(values), 1)
-        keys = distinct(rows << 32 | values)
-        return cls.packed(keys & 0xFFFFFFFF, np.bincount(keys >> 32, minlength=size))
+        shift = int(values.max(initial=0)).bit_length()
+        kind: Any = np.int32 if size << shift < 2**31 else np.int64  # Narrow keys sort twice as fast.
+        keys = np.left_shift(rows, shift, dtype=kind)
+        keys = distinct(np.bitwise_or(keys, values, out=keys, dtype=kind))
+        bounds = keys.searchsorted(np.arange(size + 1, dtype=kind) << shift)
+        return cls(np.bitwise_and(keys, (1 << shift) - 1, dtype=np.int64), bounds[:-1], np.diff(bounds))
 
     @classmethod
     def from_lists(cls, rows: Sequence[Collection[int]]) -> "Sets":
@@ -65,7 +70,7 @@ class Sets:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sets"]) -> "Sets":
-        values = np.concatenate([part.pairs()[1] for part in parts])
+        values = np.concatenate([part.members() for part in parts])
         return cls.packed(values, np.concatenate([part.counts for part in parts]))
 
     def __len__(self) -> int:
@@ -77,13 +82,23 @@ class Sets:
     def take(self, rows: Ids | Mask | slice) -> "Sets":
         return Sets(self.values, self.starts[rows], self.counts[rows])
 
+    def members(self) -> Ids:
+        """Every row's values, one row after another. Not to be written to."""
+        if len(self) == 1:
+            return self.row(0)
+        ends = self.counts.cumsum()
+        shifts, total = self.starts - ends + self.counts, int(ends[-1]) if len(ends) else 0
+        if not shifts.any():
+            return self.values[:total]
+        places = shifts.repeat(self.counts)
+        places += np.arange(total)
+        return np.asarray(self.values.take(places))
+
     def pairs(self) -> tuple[Ids, Ids]:
         """Every (row, value), in order."""
         if len(self) == 1:
             return np.zeros(self.counts[0], np.int64), self.row(0)
-        rows = np.arange(len(self)).repeat(self.counts)
-        shifts = (self.starts - self.counts.cumsum() + self.counts).repeat(self.counts)
-        return rows, self.values[np.arange(len(rows)) + shifts]
+        return np.arange(len(self)).repeat(self.counts), self.members()
 
     def choose(self, rng: np.random.Generator, draws: int = 1) -> Ids:
         """[rows, draws] uniform members, with replacement. No row may be empty."""
@@ -107,9 +122,3 @@ def find(ordered: Ids, keys: Ids) -> tuple[Ids, Mask]:
         return np.zeros(len(keys), np.int64), np.zeros(len(keys), bool)
     positions = np.minimum(ordered.searchsorted(keys), len(ordered) - 1)
     return positions, ordered[positions] == keys
-
-
-def leading(values: NDArray[np.floating], count: int, above: float = -np.inf) -> Ids:
-    """The places of the `count` largest values over `above` and their ties. A `count` of 0 sets no bound."""
-    cut = np.partition(values, -count)[-count] if 0 < count < len(values) else above
-    return (values >= cut if cut > above else values > above).nonzero()[0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from folq.backends.capability import obstacle
 from folq.backends.model import Model
-from folq.backends.protocol import Scores
+from folq.backends.protocol import Rows
 from folq.compiler.shapes import SHAPES, template
 from folq.graph.betae import read_queries
 from folq.graph.edges import Edges
@@ -50,14 +50,14 @@ def measure(
     return {queries.shape: metrics_of(queries, np.concatenate(team().over_parts(queries, ranks))) for queries in sets}
 
 
-def with_queries(queries: Queries, chunks: Iterable[Scores]) -> Iterator[tuple[Queries, Scores]]:
+def with_queries(queries: Queries, chunks: Iterable[Rows]) -> Iterator[tuple[Queries, Rows]]:
     """Each chunk of scores beside its own queries."""
     done = 0
     for scores in chunks:
         yield queries.take(slice(done, done := done + len(scores))), scores
 
 
-def ranks_of(queries: Queries, chunks: Iterable[Scores]) -> Ranks:
+def ranks_of(queries: Queries, chunks: Iterable[Rows]) -> Ranks:
     """The filtered rank of each hard answer, in order."""
     return np.concatenate([filtered_ranks(s, part.answers, part.easy) for part, s in with_queries(queries, chunks)])
 

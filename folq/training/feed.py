@@ -1,7 +1,6 @@
-"""An endless supply of training batches."""
+"""The queries that training runs on, a stock of them for each few hundred steps."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from attrs import frozen
@@ -10,12 +9,15 @@ from numpy.typing import NDArray
 from folq.graph.betae import read_queries
 from folq.graph.edges import Edges
 from folq.graph.graph import Graph
-from folq.graph.sets import Ids
+from folq.graph.sets import Ids, Sets
+from folq.training.recipes import Recipe
 from folq.training.sampler import Queries, one_hop, sample
 
-_POOL_SIZE = 16_384
+_USES_PER_STOCK, _MOST_STEPS_PER_STOCK = 1 << 17, 255
 _ROUNDED_QUERIES = 1024  # Shares are met to one query in so many, however small the batch.
-_PASSES = 3  # Over a sampled pool, each with new positives and negatives. Drawing costs this much less.
+_PASSES = 3  # Over a sampled query, each with new positives and negatives. Drawing costs this much less.
+_SPARE_QUERIES = 64
+_PATHS, _CYCLE = ("1p", "2p", "3p"), 3  # In stages, the second of every three steps has no paths.
 
 
 @frozen(eq=False)
@@ -30,79 +32,94 @@ class Guesses:
         return Guesses(self.facts, 1 - (1 - self.chances) ** draws)
 
 
-class Feed:
-    """Shuffled pools of queries: the published ones where the graph's folder has them, else drawn as needed.
+@frozen(eq=False)
+class Stock:
+    """Queries of all shapes in one table, and which of them each step takes."""
 
-    With `guesses`, every pool is drawn, each from another graph: the stored facts, and each guess by its chance.
+    shapes: tuple[str, ...]
+    ids: Ids
+    """[queries, slots], padded to the widest shape."""
+    answers: Sets
+    order: Ids
+    """[steps, batch size]: rows of the table, shape after shape."""
+    counts: Ids
+    """[steps, shapes]"""
+
+    @classmethod
+    def of(cls, pools: Sequence[Queries], uses: Sequence[Ids], counts: Ids) -> "Stock":
+        """`uses` has each pool's rows in the order in which steps take them."""
+        width, firsts = max(pool.ids.shape[1] for pool in pools), np.cumsum([0, *map(len, pools)])
+        ids = np.concatenate([np.pad(pool.ids, [(0, 0), (0, width - pool.ids.shape[1])]) for pool in pools])
+        kinds = np.tile(np.arange(len(pools)), len(counts)).repeat(counts.ravel())
+        order = np.empty(len(kinds), np.int64)
+        for kind, rows in enumerate(uses):
+            order[kinds == kind] = firsts[kind] + rows
+        answers = Sets.concatenate([pool.answers for pool in pools])
+        return cls(tuple(pool.shape for pool in pools), ids, answers, order.reshape(len(counts), -1), counts)
+
+
+class Feed:
+    """Published queries where the graph's folder has them, else drawn ones. The seed alone decides each stock.
+
+    With `guesses`, every stock is drawn, each from another graph: the stored facts, and each guess by its chance.
     """
 
     def __init__(
-        self,
-        graph: Graph,
-        shares: Mapping[str, float],
-        rng: np.random.Generator,
-        emphasis: float = 0.0,
-        guesses: Guesses | None = None,
+        self, graph: Graph, recipe: Recipe, shapes: Sequence[str], seed: int, guesses: Guesses | None = None
     ) -> None:
-        self.graph, self.edges, self.rng, self.guesses = graph, graph.edges("train"), rng, guesses
-        self.emphasis = emphasis
+        """Of the recipe's shapes it takes those among `shapes` that the graph has."""
+        self.graph, self.edges, self.recipe = graph, graph.edges("train"), recipe
+        self.seed, self.guesses = seed, guesses
+        most_steps = min(_MOST_STEPS_PER_STOCK, _USES_PER_STOCK // recipe.batch_size)
+        self.steps_per_stock = _CYCLE * max(1, most_steps // _CYCLE)
         published = {} if guesses else read_queries(graph, "train") or {}
         self.is_published = bool(published)
-        self._pools = {shape: Queries.of(shape, ids, *answers) for shape, (ids, answers) in published.items()}
-        if not (guesses or emphasis):
-            self._pools.setdefault("1p", one_hop(self.edges))
-        self._fixed = set(self._pools)
-        self._drawn_from: dict[str, tuple[int, Any]] = {}
-        self._order: dict[str, Ids] = {shape: np.empty(0, np.int64) for shape in shares}
-        # A shape that the graph is too sparse for is left out.
-        self.shares = {shape: share for shape, share in shares.items() if self._refill(shape, _POOL_SIZE // 8)}
+        fixed = {shape: Queries.of(shape, ids, *answers) for shape, (ids, answers) in published.items()}
+        if not (guesses or recipe.emphasis):
+            fixed.setdefault("1p", one_hop(self.edges))
+        rng, shapes = np.random.default_rng(seed), [shape for shape in recipe.shares if shape in shapes]
+        self._fixed = {shape: pool.take(rng.permutation(len(pool))) for shape, pool in fixed.items() if len(pool)}
+        # In a graph with very few queries of a shape, a later draw may find none.
+        self._spares = {shape: sample(shape, _SPARE_QUERIES, rng, self.edges) for shape in shapes if shape not in fixed}
+        self.shares = {
+            shape: recipe.shares[shape] for shape in shapes if shape in self._fixed or self._spares.get(shape)
+        }
 
-    def draw(self, size: int, shapes: tuple[str, ...] = ()) -> list[Queries]:
-        """`size` queries, mixed by their shares. Only of `shapes`, if any of those exists."""
-        chosen = [shape for shape in self.shares if shape in shapes] or list(self.shares)
-        bounds = np.cumsum([0.0, *(self.shares[shape] for shape in chosen)])
-        # Only a few roundings of the shares occur, because oneDNN compiles a product anew for each new size.
+    def stock(self, number: int) -> Stock:
+        rng, size, shares = np.random.default_rng([self.seed, number + 1]), self.recipe.batch_size, self._shares()
+        # Only a few roundings of the shares occur: each new size needs its own oneDNN product or CUDA graph.
         roundings = max(2, _ROUNDED_QUERIES // size)
-        counts = np.diff((size * (bounds / bounds[-1]) + (self.rng.integers(roundings) + 0.5) / roundings).astype(int))
-        return [self._take(shape, count) for shape, count in zip(chosen, counts, strict=True) if count]
+        offsets = (rng.integers(roundings, size=(len(shares), 1)) + 0.5) / roundings
+        counts = np.diff((size * shares.cumsum(1) + offsets).astype(np.int64), prepend=0)
+        edges, pools, uses = self._guessed_edges(rng), [], []
+        for shape, needed, usual in zip(self.shares, counts.sum(0), size * shares.sum(0), strict=True):
+            if whole := self._fixed.get(shape):
+                pool = whole.take((number * round(usual) + np.arange(min(max(1, needed), len(whole)))) % len(whole))
+            else:
+                pool = self._sample(shape, max(1, needed), rng, edges) or self._spares[shape]
+            passes = np.tile(np.arange(len(pool)), (-(-needed // len(pool)), 1))
+            pools.append(pool)
+            uses.append(rng.permuted(passes, axis=1).ravel()[:needed])
+        return Stock.of(pools, uses, counts)
 
-    def state(self) -> dict[str, Any]:
-        """A pool is large, so this keeps the random state that drew it."""
-        return {"drawn_from": self._drawn_from, "order": self._order, "random": self.rng.bit_generator.state}
+    def _shares(self) -> NDArray[np.float64]:
+        """[steps, shapes]. Each row sums to 1."""
+        shares = np.tile(np.array(list(self.shares.values()), float), (self.steps_per_stock, 1))
+        if self.recipe.in_stages:
+            wanted = np.isin(list(self.shares), _PATHS) != (np.arange(len(shares))[:, None] % _CYCLE == 1)
+            shares *= wanted | ~wanted.any(1, keepdims=True)
+        shares /= shares.sum(1, keepdims=True)
+        return shares
 
-    def restore(self, state: dict[str, Any]) -> None:
-        self._drawn_from, self._order = state["drawn_from"], state["order"]
-        for shape, (size, before) in self._drawn_from.items():
-            self.rng.bit_generator.state = before
-            self._pools[shape] = self._sample(shape, size)
-        self.rng.bit_generator.state = state["random"]
+    def _guessed_edges(self, rng: np.random.Generator) -> Edges:
+        if not self.guesses:
+            return self.edges
+        guessed = self.guesses.facts[rng.random(len(self.guesses.chances), np.float32) < self.guesses.chances]
+        facts = np.concatenate([self.graph.facts("train"), guessed])
+        return Edges(facts, self.edges.entity_count, len(self.graph.relations))
 
-    def _take(self, shape: str, count: int) -> Queries:
-        if len(self._order[shape]) < count:
-            self._refill(shape, max(_POOL_SIZE, count))
-        rows, self._order[shape] = self._order[shape][:count], self._order[shape][count:]
-        return self._pools[shape].take(rows)
-
-    def _sample(self, shape: str, size: int) -> Queries:
-        edges = self.edges
-        if self.guesses:
-            guessed = self.guesses.facts[self.rng.random(len(self.guesses.chances), np.float32) < self.guesses.chances]
-            facts = np.concatenate([self.graph.facts("train"), guessed])
-            edges = Edges(facts, edges.entity_count, len(self.graph.relations))
-        if shape == "1p":
-            weights = edges.groups.counts**self.emphasis
-            return one_hop(edges).take(self.rng.choice(len(weights), size, p=weights / weights.sum()))
-        return sample(shape, size, self.rng, edges)
-
-    def _refill(self, shape: str, size: int) -> bool:
-        if shape not in self._fixed:
-            before = self.rng.bit_generator.state
-            if len(fresh := self._sample(shape, size)):
-                self._pools[shape], self._drawn_from[shape] = fresh, (size, before)
-            elif shape not in self._pools:
-                return False
-        pool = len(self._pools[shape])
-        # A small pool is used as often as a full one, so that it is not drawn again every few steps.
-        passes = -(-_PASSES * size // pool)
-        self._order[shape] = self.rng.permuted(np.tile(np.arange(pool), (passes, 1)), axis=1).ravel()
-        return True
+    def _sample(self, shape: str, uses: int, rng: np.random.Generator, edges: Edges) -> Queries:
+        if shape != "1p":
+            return sample(shape, -(-uses // _PASSES), rng, edges)
+        weights = edges.groups.counts**self.recipe.emphasis
+        return one_hop(edges).take(rng.choice(len(weights), uses, p=weights / weights.sum()))

@@ -1,91 +1,92 @@
 """One optimiser update at a time."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from folq.backends.embedding import Embedding
 from folq.backends.hardware import seeded
 from folq.training.feed import Feed
-from folq.training.losses import batch_loss
-from folq.training.recipes import Recipe
-from folq.training.row_optimiser import RowAdam
-from folq.training.sampler import Queries
+from folq.training.lessons import Lesson, Lessons
+from folq.training.losses import backpropagate
+from folq.training.optimisers import Adam, RowAdam
+from folq.training.replay import Replayer
 from folq.training.team import team
-
-_PATHS = ("1p", "2p", "3p")
 
 
 class Learner:
-    def __init__(self, model: Embedding, recipe: Recipe, feed: Feed, rng: np.random.Generator, bf16: bool) -> None:
-        self.model, self.recipe, self.feed, self.rng, self.bf16 = model, recipe, feed, rng, bf16
+    def __init__(self, model: Embedding, feed: Feed, bf16: bool) -> None:
+        self.model, self.feed, self.recipe, self.bf16 = model, feed, feed.recipe, bf16
         self.steps = self._stage = 0
-        table = model.entities
-        self._sparse = not recipe.paper
-        # Look-ups give sparse gradients. For dense Adam they add into one buffer, with no table-sized temporary.
-        table.sparse = True
-        self._table_grad = table.weight.grad = None if self._sparse else torch.zeros_like(table.weight)
-        self._drops = any(isinstance(part, torch.nn.Dropout) and part.p for part in model.modules())
-        self.optimisers = self._new_optimisers()
+        entities = model.entities.weight
+        self.lessons, self.rate = Lessons(feed, entities.device), entities.new_zeros(())
+        tables = {part.weight: None for part in model.modules() if isinstance(part, nn.Embedding)}
+        self._networks = Adam(parameter for parameter in model.parameters() if parameter not in tables)
+        self._tables = Adam(table for table in tables if self.recipe.paper or table is not entities)
+        self._rows = None if self.recipe.paper else RowAdam(entities)
+        self._table_grad = torch.zeros_like(entities) if self.recipe.paper else None
+        self.moments = self._networks.state + self._tables.state + (self._rows.state if self._rows else [])
+        self._drops = any(isinstance(part, nn.Dropout) and part.p for part in model.modules())
+        self._replay = Replayer(entities.device) if entities.is_cuda and team().size == 1 else None
 
-    def next_batch(self) -> list[Queries]:
-        shapes: tuple[str, ...] = ()
-        if self.recipe.in_stages:
-            shapes = tuple(shape for shape in self.feed.shares if (shape in _PATHS) != (self.steps % 3 == 1))
-        self.steps += 1
-        return self.feed.draw(self.recipe.batch_size, shapes)
-
-    @torch.enable_grad()
     def step(self, progress: float) -> Tensor:
         """Update once, `progress` of the way through the run, and return the loss."""
-        batch, table = self.next_batch(), self.model.entities.weight
-        with torch.autocast(table.device.type, torch.bfloat16, enabled=self.bf16), self._seeded():
-            loss = batch_loss(self.model, batch, self.recipe, self.rng)
-        loss.backward()
-        team().add_up_gradients(list(self.model.parameters()))
-        team().add_up(loss := loss.detach())
-        rate = self.recipe.learning_rate * self._schedule(progress)
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = rate * group["factor"]
-            optimiser.step()
-        self.model.zero_grad()
-        table.grad = None if self._table_grad is None else self._table_grad.zero_()
+        lesson = self.lessons.at(self.steps)
+        self.rate.fill_(self.recipe.learning_rate * self._schedule(progress))
+        # Dropout on a CPU follows the run's own seed, so that a seed decides the model, resumed or not.
+        with seeded(self.lessons.dice.turn_to(self.steps) + 1) if self._drops else nullcontext():
+            loss = self._replay(self._update, lesson) if self._replay else self._update(lesson)
+        self.steps += 1
         return loss
 
     def is_sound(self) -> bool:
-        return all(parameter.detach().sum().isfinite() for parameter in self.model.parameters())
+        return bool(torch.stack([p.detach().sum() for p in self.model.parameters()]).isfinite().all())
 
     def state(self) -> dict[str, Any]:
-        moments = [optimiser.state_dict()["state"] for optimiser in self.optimisers]
-        return {"steps": self.steps, "stage": self._stage, "moments": moments, "feed": self.feed.state()}
+        return {"steps": self.steps, "stage": self._stage, "moments": self.moments}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.steps, self._stage = state["steps"], state["stage"]
-        self.feed.restore(state["feed"])
-        for optimiser, moments in zip(self.optimisers, state["moments"], strict=True):
-            optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        for tensor, saved in zip(self.moments, state["moments"], strict=True):
+            tensor.copy_(saved)
 
-    def _seeded(self) -> AbstractContextManager[None]:
-        """Dropout follows the run's own generator, so that a seed decides the model, resumed or not."""
-        return seeded(int(self.rng.integers(2**63))) if self._drops else nullcontext()
+    @torch.enable_grad()
+    def _update(self, lesson: Lesson) -> Tensor:
+        touched: list[tuple[Tensor, Tensor]] = []
+
+        def collect(ids: Tensor, gradients: Tensor) -> None:
+            if self._table_grad is None:
+                touched.append((ids, gradients))
+            else:
+                self._table_grad.index_add_(0, ids, gradients)
+
+        def detach(_: nn.Module, inputs: tuple[Tensor], rows: Tensor) -> Tensor:
+            """Autograd would make a table-sized gradient for each look-up."""
+            rows = rows.detach().requires_grad_()
+            rows.register_post_accumulate_grad_hook(lambda own: collect(inputs[0].flatten(), own.grad.flatten(0, -2)))
+            return rows
+
+        self.model.entities.weight.grad = self._table_grad
+        with self.model.entities.register_forward_hook(detach):
+            loss = backpropagate(self.model, lesson, self.recipe, self.bf16)
+        team().add_up_gradients(list(self.model.parameters()))
+        team().add_up(loss)
+        self._networks.step(self.rate)
+        self._tables.step(table_rate := self.rate * self.recipe.table_rate)
+        if self._rows:
+            self._rows.step(table_rate, *team().gather_rows(*map(torch.cat, zip(*touched, strict=True))))
+        if self._table_grad is not None:
+            self._table_grad.zero_()
+        self.model.zero_grad()
+        return loss
 
     def _schedule(self, progress: float) -> float:
         if self.recipe.warmup is not None:
             return min(progress / self.recipe.warmup, (1 - progress) / (1 - self.recipe.warmup))
         if (stage := (progress >= 0.5) + (progress >= 0.75)) != self._stage:
-            self._stage, self.optimisers = stage, self._new_optimisers()  # The released code discards Adam's state.
+            self._stage = stage
+            for tensor in self.moments:  # The released code discards Adam's state.
+                tensor.zero_()
         return 0.2**stage
-
-    def _new_optimisers(self) -> list[torch.optim.Optimizer]:
-        entities, optimisers = self.model.entities.weight, []
-        tables = [module.weight for module in self.model.modules() if isinstance(module, torch.nn.Embedding)]
-        networks = [parameter for parameter in self.model.parameters() if all(parameter is not t for t in tables)]
-        if self._sparse:
-            tables = [table for table in tables if table is not entities]
-            optimisers.append(RowAdam([{"params": [entities], "factor": self.recipe.table_rate}]))
-        groups = [{"params": tables, "factor": self.recipe.table_rate}, {"params": networks, "factor": 1.0}]
-        return [*optimisers, torch.optim.Adam(groups, fused=True)]

@@ -1,110 +1,104 @@
-"""The loss of one batch."""
+"""The loss of one lesson, and its gradients."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid, softplus, threshold
+from torch.nn.functional import softplus, threshold
 
 from folq.backends.embedding import Embedding
-from folq.graph.sets import Ids, Sets, distinct, find
+from folq.backends.hardware import is_host
+from folq.training.dice import is_repeat
+from folq.training.lessons import Lesson
 from folq.training.recipes import Recipe
-from folq.training.sampler import Queries
-from folq.training.team import team
 
 _FILTERED = -1e3  # A score that counts for nothing, yet leaves the sums their precision.
 _NEGLIGIBLE = 0.003  # Of the best negative's share of the softmax.
+_FLOATS_PER_BLOCK = 1 << 21  # Of the entity table.
 
 
-def batch_loss(model: Embedding, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator) -> Tensor:
-    """In a team, this process's part of it."""
-    queries = model.embed([part.batch() for part in team().own_queries(batch)])
-    loss = _margin_loss if recipe.paper else _softmax_loss
-    return loss(model, queries, batch, recipe, rng)
+def backpropagate(model: Embedding, lesson: Lesson, recipe: Recipe, bf16: bool = False) -> Tensor:
+    """Add the loss's gradients to the model's, and return the loss. In a team, this process's part of both."""
+    with torch.autocast(lesson.ids.device.type, torch.bfloat16, enabled=bf16):
+        embedded = model.embed(lesson.batches())
+    queries, total = embedded.detach().requires_grad_(), lesson.weights.new_zeros(())
+    terms = _margin_terms(model, queries, lesson) if recipe.paper else [_softmax_loss(model, queries, lesson, recipe)]
+    for term in terms:
+        term.backward()
+        total += term.detach()
+    embedded.backward(queries.grad)
+    return total
 
 
-def _margin_loss(
-    model: Embedding, queries: Tensor, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator
-) -> Tensor:
-    """Σ w (-log σ(s(v)) - mean log σ(-s(u))) / 2 Σ w, with w = (answers + 4)^-0.5.
-
-    Negatives may be answers: the filter in the released code never matches.
-    """
-    positives = np.concatenate([part.answers.choose(rng) for part in batch])
-    negatives = rng.integers(model.entities.num_embeddings, size=(len(positives), recipe.negatives))
-    listed = np.concatenate([positives, negatives], axis=1)[team().share]
-    scores = _score_listed(model, queries, listed, whole_table=listed.size >= model.entities.num_embeddings)
-    weights = (scores.new_tensor(np.concatenate([part.answers.counts for part in batch])) + 4).rsqrt()
-    losses = -logsigmoid(scores[:, 0]) - logsigmoid(-scores[:, 1:]).mean(1)
-    return (weights[team().share] * losses).sum() / (2 * weights.sum())
+def _margin_terms(model: Embedding, queries: Tensor, lesson: Lesson) -> Iterator[Tensor]:
+    """They add up to Σ w (-log σ(s(v)) - mean log σ(-s(u))) / 2."""
+    listed, signs = torch.cat([lesson.positives, lesson.negatives], 1), torch.ones_like(lesson.negatives)
+    signs = torch.cat([-signs[:, :1], signs], 1)
+    weights = lesson.weights[:, None] * torch.where(signs < 0, 0.5, 0.5 / lesson.negatives.shape[1])
+    for pairs, scores in _listed_scores(model, queries, listed):
+        yield (weights.flatten()[pairs] * softplus(signs.flatten()[pairs] * scores)).sum()
 
 
-def _softmax_loss(
-    model: Embedding, queries: Tensor, batch: Sequence[Queries], recipe: Recipe, rng: np.random.Generator
-) -> Tensor:
+def _softmax_loss(model: Embedding, queries: Tensor, lesson: Lesson, recipe: Recipe) -> Tensor:
     """Each positive against shared non-answers, plus the margin loss on the same scores.
 
     The softmax orders entities within a query. The margin term pins the scale, which unions compare across queries.
     """
-    count, device = model.entities.num_embeddings, queries.device
-    answers = Sets.concatenate([part.answers for part in batch])
-    positives = answers.choose(rng, recipe.positives)
-    sampled = _negatives(positives[:, 0], count, recipe, rng)
-    candidates = model.entity_channels(model.entities(torch.as_tensor(sampled, device=device)))
-    negative = model.similarity(model.distance(queries, candidates))
-    filtered = torch.as_tensor(_answers_among(sampled, answers.take(team().share), count), device=device)
-    typical = _LogSumExp.apply(negative, filtered) - math.log(len(sampled))
-    positive = _score_listed(model, queries, positives[team().share])
-    margin = softplus(-positive) + softplus(typical)
-    return (softplus(typical + math.log(count) - positive) + recipe.margin_weight * margin).sum() / positives.size
-
-
-def _negatives(positives: Ids, entity_count: int, recipe: Recipe, rng: np.random.Generator) -> Ids:
-    """Distinct entities: some of the batch's `positives`, then random ones."""
-    size = min(entity_count, recipe.negatives)
-    likely = rng.permutation(distinct(positives))[: int(recipe.borrowed_share * size)]
-    drawn = rng.choice(entity_count, size, replace=False)
-    return np.append(likely, drawn[~find(np.sort(likely), drawn)[1]])[:size]
+    negative = model.similarity(model.distance(queries, model.entity_channels(model.entities(lesson.negatives))))
+    typical = _LogSumExp.apply(negative, lesson.ignored) - (~is_repeat(lesson.negatives)).sum().log()
+    everyone, owners = typical + math.log(model.entities.num_embeddings), _owners(lesson.positives)
+    total = recipe.margin_weight * (lesson.weights * softplus(typical)).sum()
+    for pairs, positive in _listed_scores(model, queries, lesson.positives):
+        losses = softplus(everyone[owners[pairs]] - positive) + recipe.margin_weight * softplus(-positive)
+        total = total + (lesson.weights[owners[pairs]] * losses).sum() / lesson.positives.shape[1]
+    return total
 
 
 class _LogSumExp(torch.autograd.Function):
-    """Of each row, less the `filtered` pairs.
+    """Of each row, less the `ignored` scores.
 
     About 95% of the scores are too low to matter. They get a gradient of exactly 0, which the distance kernel skips.
     """
 
     @staticmethod
-    def forward(context: Any, scores: Tensor, filtered: Tensor) -> Tensor:
-        scores = scores.index_put(tuple(filtered), scores.new_tensor(_FILTERED))
+    def forward(context: Any, scores: Tensor, ignored: Tensor) -> Tensor:
+        scores = torch.where(ignored, _FILTERED, scores)
         best = scores.amax(1, keepdim=True)
         shares = scores.sub_(best).clamp_(min=-30).exp_()  # exp is slow where it underflows.
         total = shares.sum(1, keepdim=True)
         context.save_for_backward(threshold(shares, _NEGLIGIBLE, 0, inplace=True))
-        return best + total.log()
+        return (best + total.log())[:, 0]
 
     @staticmethod
     def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None]:
         (shares,) = context.saved_tensors
-        return shares * (upstream / shares.sum(1, keepdim=True)), None
+        return shares * (upstream / shares.sum(1))[:, None], None
 
 
-def _answers_among(sampled: Ids, answers: Sets, entity_count: int) -> Ids:
-    """[2, n]: the (query, column) pairs where a sampled entity is an answer."""
-    column_of = np.full(entity_count, -1, np.int32)
-    column_of[sampled] = np.arange(len(sampled))
-    rows, entities = answers.pairs()
-    columns = column_of[entities]
-    return np.stack([rows[columns >= 0], columns[columns >= 0]])
+def _owners(listed: Tensor) -> Tensor:
+    return torch.arange(listed.numel(), device=listed.device) // listed.shape[1]
 
 
-def _score_listed(model: Embedding, queries: Tensor, entities: Ids, whole_table: bool = False) -> Tensor:
-    """Score [n, k] entities, transforming each distinct one once. Only `whole_table` makes a dense gradient."""
-    rows = model.entities.weight
-    if not whole_table:
-        used, places = np.unique(entities, return_inverse=True)
-        rows, entities = model.entities(torch.as_tensor(used, device=queries.device)), places.reshape(entities.shape)
-    chosen = torch.as_tensor(entities, device=queries.device)
-    return model.similarity(model.distance(queries, model.entity_channels(rows), chosen))
+def _listed_scores(model: Embedding, queries: Tensor, listed: Tensor) -> Iterator[tuple[Tensor | slice, Tensor]]:
+    """The scores of [queries, k] entities in parts, each with its places in the flattened list.
+
+    A CPU takes each distinct entity once, and so few at a time that their channels and gradients stay small.
+    """
+    table = model.entities
+    if not is_host(listed.device):
+        ids = torch.arange(min(listed.numel(), table.num_embeddings), device=listed.device)
+        ids, chosen = (ids, listed) if len(ids) < listed.numel() else (listed.flatten(), ids.view_as(listed))
+        yield (
+            slice(None),
+            model.similarity(model.distance(queries, model.entity_channels(table(ids)), chosen)).flatten(),
+        )
+        return
+    entities, order = listed.flatten().sort(stable=True)
+    used, counts = entities.unique_consecutive(return_counts=True)
+    size, owners = max(1, _FLOATS_PER_BLOCK // table.embedding_dim), _owners(listed)
+    blocks = order.split([int(part.sum()) for part in counts.split(size)])
+    for ids, repeats, pairs in zip(used.split(size), counts.split(size), blocks, strict=True):
+        channels, columns = model.entity_channels(table(ids)), torch.repeat_interleave(repeats)
+        yield pairs, model.similarity(model.distance.paired(queries, channels, owners[pairs], columns))

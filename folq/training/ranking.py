@@ -6,14 +6,15 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
+from folq.backends.arrays import HOST, arrays_of
 from folq.backends.kernels.launch import cached_kernel, kernel_threads
-from folq.backends.protocol import Scores
+from folq.backends.protocol import Rows
 from folq.graph.sets import Sets
 
 Ranks = NDArray[np.float64]
 
 
-def filtered_ranks(scores: Scores, hard: Sets, easy: Sets) -> Ranks:
+def filtered_ranks(scores: Rows, hard: Sets, easy: Sets) -> Ranks:
     """For each hard answer: 1, plus the non-answers that score higher, plus half of those that tie.
 
     Overwrites the answers' `scores`.
@@ -21,9 +22,14 @@ def filtered_ranks(scores: Scores, hard: Sets, easy: Sets) -> Ranks:
     rows, answers = hard.pairs()
     own, ranks = scores[rows, answers], np.empty(len(rows))
     scores[rows, answers] = scores[easy.pairs()] = np.nan  # Neither higher nor tied.
-    with kernel_threads():
-        _count_ahead(scores, rows, own, ranks)
-    return ranks
+    if (arrays := arrays_of(scores)) is HOST:
+        with kernel_threads():
+            _count_ahead(scores, rows, own, ranks)
+        return ranks
+    size = max(1, arrays.cells_at_once // scores.shape[1])
+    parts = zip((scores[part] for part in arrays.place(rows).split(size)), own[:, None].split(size), strict=True)
+    halves = [(rivals > bar).sum(1) + (rivals >= bar).sum(1) for rivals, bar in parts]
+    return np.asarray(1 + arrays.fetch(arrays.xp.cat(halves)) / 2)
 
 
 @cached_kernel

@@ -2,25 +2,21 @@
 
 import numpy as np
 
-from folq.backends.protocol import Scores
+from folq.backends.arrays import ABOVE_ZERO, arrays_of, best_of_each
+from folq.backends.protocol import Rows, Scores
 from folq.graph.sets import Mask, Sets
 from folq.training.metrics import Calibration
 
 _TOP, _BINS = 10, 10
 
 
-def top_predictions(scores: Scores, known: Sets, true: Sets) -> tuple[Scores, Mask]:
+def top_predictions(scores: Rows, known: Sets, true: Sets) -> tuple[Scores, Mask]:
     """The scores of each query's best rows that are not known, and whether each is true."""
-    unknown = scores.copy()
+    unknown = scores + 0
     unknown[known.pairs()] = 0
-    count = min(_TOP, scores.shape[1])
-    # Few entities come near the best, so most are ruled out by the weakest of some blocks' maxima.
-    blocks = np.linspace(0, scores.shape[1], count, endpoint=False).astype(np.int64)
-    floors = np.maximum.reduceat(unknown, blocks, axis=1).min(axis=1, keepdims=True)
-    owners, entities = np.divmod(np.flatnonzero(unknown >= np.maximum(floors, 1e-38)), scores.shape[1])
-    order = np.lexsort((-unknown[owners, entities], owners))
-    best = order[np.arange(len(order)) - owners.searchsorted(owners) < count]
-    return unknown[owners[best], entities[best]], true.has(owners[best], entities[best])
+    owners, entities, values = arrays_of(scores).leading(unknown, _TOP, ABOVE_ZERO)
+    best = best_of_each(owners, values, entities, _TOP)
+    return values[best], true.has(owners[best], entities[best])
 
 
 def calibration(scores: Scores, true: Mask) -> Calibration:

@@ -8,7 +8,7 @@ import numpy as np
 
 from folq.backends.exact import answer_sets
 from folq.backends.model import Model
-from folq.backends.protocol import Scores
+from folq.backends.protocol import Rows, Scores
 from folq.backends.search.batches import score_batches
 from folq.compiler.shapes import NEGATION_SHAPES
 from folq.graph.edges import Edges
@@ -85,8 +85,8 @@ def _kind(shape: str) -> str:
 
 
 def _noting_predictions(
-    queries: Queries, chunks: Iterator[Scores], stored: Edges, full: Edges, found: _Predictions
-) -> Iterator[Scores]:
+    queries: Queries, chunks: Iterator[Rows], stored: Edges, full: Edges, found: _Predictions
+) -> Iterator[Rows]:
     for part, scores in with_queries(queries, chunks):
         found.append(top_predictions(scores, answer_sets(part.batch(), stored), answer_sets(part.batch(), full)))
         yield scores

@@ -74,6 +74,8 @@ def sample(shape: str, count: int, rng: np.random.Generator, full: Edges, small:
         draws += size
         if not len(fresh := _untried(_ground(shape, size, rng, full), tried)):
             break
+        if small is None:  # Nearly every draw has answers.
+            fresh = fresh[: 16 + (count - found) * 9 // 8]
         parts.append(part := _answered(shape, fresh, full, small))
         found, answers = found + len(part), answers + int(part.answers.counts.sum() + part.easy.counts.sum())
     return Queries.concatenate(parts).take(slice(count))

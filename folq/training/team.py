@@ -10,14 +10,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from attrs import frozen
 from torch import Tensor
 
 from folq.errors import FolqError
+from folq.graph.sets import Ids
 from folq.training.sampler import Queries
 
 _T = TypeVar("_T")
@@ -38,13 +40,9 @@ class Team:
         """This process's rows of a batch."""
         return slice(self.rank, None, self.size)
 
-    def own_queries(self, batch: Sequence[Queries]) -> list[Queries]:
-        """The `share` of the batch's queries, counting across its parts."""
-        own, start = [], 0
-        for part in batch:
-            own.append(part.take(slice((self.rank - start) % self.size, None, self.size)))
-            start += len(part)
-        return [part for part in own if len(part)]
+    def own_counts(self, counts: Ids) -> Ids:
+        """How many rows of each consecutive part of a batch are in the `share`."""
+        return np.asarray(np.diff((counts.cumsum() + self.size - 1 - self.rank) // self.size, prepend=0))
 
     def from_leader(self, compute: Callable[[], _T]) -> _T:
         """Only the leader computes it. If that is a user's mistake, all of them raise it."""
@@ -83,25 +81,22 @@ class Team:
         if self.size == 1:
             return
         self.add_up(users := torch.tensor([float(parameter.grad is not None) for parameter in parameters]))
-        dense = []
-        for parameter in (parameter for parameter, count in zip(parameters, users.tolist(), strict=True) if count):
+        used = [parameter for parameter, count in zip(parameters, users.tolist(), strict=True) if count]
+        for parameter in used:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
-            if parameter.grad.is_sparse:
-                parameter.grad = self._gathered(parameter.grad.coalesce())
-            else:
-                dense.append(parameter.grad)
-        self.add_up(*dense)
+        self.add_up(*(cast(Tensor, parameter.grad) for parameter in used))
 
-    def _gathered(self, gradient: Tensor) -> Tensor:
-        """Everyone's rows. NCCL cannot add sparse tensors, so they are padded with zeros to one length."""
-        dist.all_reduce(longest := torch.tensor(gradient._nnz()), dist.ReduceOp.MAX)
-        spare, everyone = int(longest) - gradient._nnz(), []
-        rows, values = gradient.indices()[0], gradient.values()
-        for own in (torch.cat([rows, rows[:1].expand(spare)]), torch.nn.functional.pad(values, (0, 0, 0, spare))):
+    def gather_rows(self, ids: Tensor, gradients: Tensor) -> tuple[Tensor, Tensor]:
+        """Everyone's rows of a table's gradient. They are padded with zeros to one length."""
+        if self.size == 1:
+            return ids, gradients
+        dist.all_reduce(longest := torch.tensor(len(ids)), dist.ReduceOp.MAX)
+        spare, everyone = int(longest) - len(ids), []
+        for own in (torch.cat([ids, ids[:1].expand(spare)]), torch.nn.functional.pad(gradients, (0, 0, 0, spare))):
             dist.all_gather(parts := [torch.empty_like(own) for _ in range(self.size)], own)
             everyone.append(torch.cat(parts))
-        return torch.sparse_coo_tensor(everyone[0][None], everyone[1], gradient.shape, check_invariants=False)
+        return everyone[0], everyone[1]
 
 
 _TEAM: ContextVar[Team | None] = ContextVar("team", default=None)
@@ -115,7 +110,7 @@ def team() -> Team:
 def joined() -> Iterator[Team]:
     """Form a team of the processes that torchrun started, or of the caller's own process group."""
     if starts := not dist.is_initialized():
-        # Optimisers import this module, whose default arguments would keep the group alive past its destruction.
+        # If torch imports this module later, its default arguments keep the group alive past its destruction.
         # Its threads would then meet the interpreter's exit, and now and then abort the process.
         import_module("torch.distributed.nn")
         if has_cuda := torch.cuda.is_available():

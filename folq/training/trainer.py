@@ -3,7 +3,6 @@
 import math
 from typing import Any, cast
 
-import numpy as np
 import torch
 from attrs import asdict, astuple, evolve
 
@@ -42,10 +41,9 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     graph, held_out = run.begin(graph, name, f"{weights:,} parameters", _MOST_HELD_OUT)
     model = Model(name, backend.to(run.device), recipe.sizes, graph.entity_names, graph.relation_names, held_out)
 
-    shapes, rng = supported_shapes(backend.operators), np.random.default_rng(run.seed)
-    shares = {shape: share for shape, share in recipe.shares.items() if shape in shapes}
-    feed = Feed(graph, shares, rng, recipe.emphasis, _guesses(model, graph, recipe, run))
-    learner = Learner(backend, recipe, feed, rng, run.bf16)
+    shapes = supported_shapes(backend.operators)
+    feed = Feed(graph, recipe, shapes, run.seed, _guesses(model, graph, recipe, run))
+    learner = Learner(backend, feed, run.bf16)
     validator = _Validator(model, backend, graph, shapes if run.validate else [], budget.minutes)
     if run.resumed and "learner" in run.resumed[1]:  # If not, it stopped while the teacher was training.
         earlier, state = run.resumed
@@ -62,7 +60,6 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
         "kept_step": validator.restore_best() if diverged or not recipe.paper else learner.steps,
         "history": validator.history,
     }
-    backend.zero_grad()
     backend.eval()
     reporter.say(f"Finished in {clock(budget.elapsed)}, keeping the model of step {model.training['kept_step']:,}")
     return model

@@ -65,5 +65,5 @@ class Calibrator(nn.Module):
         offset, slope = self.other_source(self.source_scale(sources)).T
         return sources[:, 0] + offset, (0.1 * slope).exp()
 
-    def target_offsets(self, roles: Tensor, relations: Tensor) -> Tensor:
+    def target_offsets(self, roles: Tensor) -> Tensor:
         return self.other_target(self.target_scale(roles))[:, 0]

@@ -4,8 +4,7 @@ A saved calibrator expects exactly these features, so they are part of the model
 """
 
 import math
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,9 +12,18 @@ from attrs import frozen
 from numpy.typing import NDArray
 from torch import Tensor
 
-from folq.backends.cache import ArrayCache
 from folq.backends.fuzzy.vectors import product, products_with, sums_over, with_new_entities
-from folq.backends.fuzzy.walks import CHANNELS, MEASURES, RULE_CHANNELS, STORED, Index, describe_candidates
+from folq.backends.fuzzy.walks import (
+    CHANNELS,
+    MEASURES,
+    RULE_CHANNELS,
+    STORED,
+    Index,
+    Scratch,
+    describe_candidates,
+    describe_roles,
+)
+from folq.backends.hardware import upload
 from folq.backends.kernels.launch import kernel_threads
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids, Sets
@@ -27,18 +35,17 @@ ROLE_FEATURES = 7
 SOURCE_FEATURES = ROLE_FEATURES + 9
 PAIR_FEATURES = ROLE_FEATURES + RULE_CHANNELS + 11
 _CANDIDATES, _CANDIDATES_PER_STORED_TARGET = 400, 10
-_ROLE_CACHE_MEGABYTES = 256
-_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 22, 8
+_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 22, 16
 
 
 @frozen(eq=False)
-class Rows:
+class Described:
     """For some (source, relation) pairs: a cheap figure for every target, and full features for likely ones."""
 
     sources: Tensor
     """[rows, SOURCE_FEATURES]. The first is the log of a rough number of missing targets."""
     log_shares: Tensor
-    """[rows, entities]: the vectors' softmax over the absent targets."""
+    """[rows, entities]: the vectors' softmax over the absent targets. Only this is on the model's device."""
     owners: Ids
     candidates: Ids
     pairs: Tensor
@@ -50,15 +57,15 @@ class Evidence:
 
     def __init__(self, backend: "Fuzzy", edges: Edges) -> None:
         self.edges, self._index = edges, Index.of(edges)
-        self._relations = backend.relation_vectors.cpu()
+        self._device, self._relations = backend.entity_vectors.device, backend.relation_vectors.cpu()
         self._table = with_new_entities(backend.entity_vectors.cpu(), self._relations, edges)
-        self._score_all = products_with(self._table)
+        self._score_all = products_with(self._table.to(self._device))
         norms = self._table.norm(dim=1).clamp(min=1e-6)
         self._inverse_norms = 1 / norms
         first_rule = backend.rule_relations.cpu().numpy().searchsorted(np.arange(edges.direction_count + 1))
         self._rules = first_rule, backend.rule_steps.cpu().numpy(), backend.rule_weights.cpu().numpy()
         self._profiled, self._profiles = backend.profiled.cpu().numpy(), backend.profiles.cpu().numpy()
-        self._signature = signature(edges.groups.counts)
+        self._log_degrees = signature(edges.groups.counts)[1].copy()
         degrees = np.bincount(edges.group_sources, edges.groups.counts, edges.entity_count)
         self._whatever_relation = np.stack(
             [np.log1p(degrees), np.log1p(edges.groups_of_entity.counts), norms.numpy()], 1, dtype=np.float32
@@ -69,44 +76,35 @@ class Evidence:
         groups, targets = edges.groups.pairs()
         looping = edges.group_relations[groups[edges.group_sources[groups] == targets]]
         self._reflexive = np.bincount(looping, minlength=edges.direction_count) > 0
-        self._roles = ArrayCache(_ROLE_CACHE_MEGABYTES)
+        self._scratch = Scratch.of(0, 0)
         self.rows_at_once = min(256, max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // edges.entity_count))
 
     def roles(self, relations: Ids | int, entities: Ids) -> Tensor:
         """[entities, ROLE_FEATURES]: what each is like as a source of its relation."""
-        own = np.empty((len(entities), 3), np.float16)
-        relations = np.broadcast_to(relations, len(entities))
-        changes = [0, *(np.flatnonzero(np.diff(relations)) + 1), len(entities)] if len(entities) else [0]
-        for start, end in pairwise(changes):
-            own[start:end] = self._role(int(relations[start])).take(entities[start:end], axis=0)
-        role = torch.from_numpy(own).float()
-        return torch.cat(
-            [role, role[:, :1].sign(), torch.from_numpy(self._whatever_relation.take(entities, axis=0))], 1
-        )
+        role = self._role(relations, entities)
+        return torch.cat([role, role[:, :1].sign(), torch.from_numpy(self._whatever_relation.take(entities, 0))], 1)
 
     def promise(self, relation: int) -> NDArray[np.float32]:
         """Roughly how likely each entity is to have the relation at all. Never 0."""
-        degree, likely, expected = torch.tensor(self._role(relation)).T.contiguous().float()
+        degree, likely, expected = self._role(relation, np.arange(self.edges.entity_count)).T.contiguous()
         return (degree.sign() + likely.clamp(0, 1) + 0.1 * (degree + expected.clamp(min=0)) + 0.01).numpy()
 
-    def describe(self, sources: Ids, relations: Ids) -> Rows:
+    def describe(self, sources: Ids, relations: Ids) -> Described:
         stored = self.edges.follow(sources, relations)
         log_shares, summary = self._softmax(sources, relations, stored)
-        owners, candidates, found = self._candidates(sources, relations, stored, log_shares)
+        owners, candidates, found = self._candidates(sources, relations, stored, on_host := log_shares.cpu())
         role = self.roles(relations, sources)
         missing = 0.1 * (torch.from_numpy(stored.counts) + role[:, 1].clamp(0, 1) + 0.01)
         chances = found[:, 1:RULE_CHANNELS:MEASURES].sum(1)
         row_chances = torch.zeros(len(sources)).index_add_(0, torch.from_numpy(owners), chances) + 1e-3
         columns = [missing.log()[:, None], role, summary, row_chances.log()[:, None], self._relation_sizes[relations]]
-        pairs = self._pair_features(
-            found, log_shares[owners, candidates], relations[owners], sources[owners], candidates
-        )
-        return Rows(torch.cat(columns, 1), log_shares, owners, candidates, pairs)
+        pairs = self._pair_features(found, on_host[owners, candidates], relations[owners], sources[owners], candidates)
+        return Described(torch.cat(columns, 1), log_shares, owners, candidates, pairs)
 
     def _softmax(self, sources: Ids, relations: Ids, stored: Sets) -> tuple[Tensor, Tensor]:
         """The vectors' log share for each absent target, and four figures that sum up each row."""
-        holders, held = map(torch.tensor, stored.pairs())
-        scores = self._score_all(product(self._table[sources], self._relations[relations]))
+        holders, held, counts = (upload(np.array(ids), self._device) for ids in (*stored.pairs(), stored.counts))
+        scores = self._score_all(product(self._table[sources], self._relations[relations]).to(self._device))
         stored_scores = scores[holders, held]
         scores[holders, held] = STORED
         # Vectors find every entity like itself. Nobody is their own sibling unless the graph has such facts.
@@ -114,10 +112,11 @@ class Evidence:
         scores[irreflexive, sources[irreflexive]] = STORED
         log_shares = scores.log_softmax(1)
         top_share = log_shares.amax(1)
-        absent_total, zeros = (scores.amax(1) - top_share).clamp(min=-50), torch.zeros(len(sources))
+        absent_total, zeros = (scores.amax(1) - top_share).clamp(min=-50), scores.new_zeros(len(sources))
         stored_mass = zeros.index_add(0, holders, (stored_scores - absent_total[holders]).clamp(max=50).exp())
-        stored_mean = zeros.index_add(0, holders, stored_scores) / torch.from_numpy(stored.counts).clamp(min=1)
-        return log_shares, torch.stack([absent_total, top_share.clamp(min=-20), stored_mass.log1p(), stored_mean], 1)
+        stored_mean = zeros.index_add(0, holders, stored_scores) / counts.clamp(min=1)
+        summary = [absent_total, top_share.clamp(min=-20), stored_mass.log1p(), stored_mean]
+        return log_shares, torch.stack(summary, 1).cpu()
 
     def _candidates(self, sources: Ids, relations: Ids, stored: Sets, log_shares: Tensor) -> tuple[Ids, Ids, Tensor]:
         """The row and the target of each, and what the kernel found out about it."""
@@ -129,7 +128,9 @@ class Evidence:
         floor = -math.log(count) - 20 * _CANDIDATES / count  # An even share or, in a small graph, far less.
         inputs = self._table.numpy(), sources, relations, log_shares.numpy(), probes.numpy(), max(floor, STORED / 4)
         with kernel_threads() as threads:
-            describe_candidates(self._index, self._rules, *inputs, offsets, targets, found, min(threads, len(sources)))
+            if len(self._scratch.mass) < (threads := min(threads, len(sources))):
+                self._scratch = Scratch.of(threads, count)
+            describe_candidates(self._index, self._rules, self._scratch, *inputs, offsets, targets, found, threads)
         places = (targets >= 0).nonzero()[0]
         return offsets.searchsorted(places, side="right") - 1, targets[places], torch.from_numpy(found[places])
 
@@ -149,18 +150,14 @@ class Evidence:
         ]
         return torch.cat([torch.stack(columns, 1), (paths + 1e-4).log(), self.roles(relations ^ 1, targets)], 1)
 
-    def _role(self, relation: int) -> NDArray[Any]:
-        """For each entity: its degree, and two guesses at that from its other relations."""
-        if (role := self._roles.get(relation)) is not None:
-            return role
-        edges = self.edges
-        role = np.zeros((edges.entity_count, 3), np.float32)
-        groups = edges.groups_of_relation.row(relation)
-        role[edges.group_sources[groups], 0] = np.log1p(edges.groups.counts[groups])
-        for kind, (profile, values) in enumerate(zip(self._profiles, self._signature, strict=True)):
-            weights = profile[self._profiled[relation]][self._profiled]
-            role[:, 1 + kind] = np.bincount(edges.group_sources, weights[edges.group_relations] * values, len(role))
-        return self._roles.keep(relation, torch.from_numpy(role).half().numpy())
+    def _role(self, relations: Ids | int, entities: Ids) -> Tensor:
+        """For each entity: its degree, and two guesses at that from its other relations. Rounded to 16 bits."""
+        role, relations = np.empty((len(entities), 3), np.float32), np.full(len(entities), relations)
+        with kernel_threads():
+            describe_roles(
+                self._index, self._log_degrees, self._profiled, self._profiles, relations, entities.copy(), role
+            )
+        return torch.from_numpy(role).half().float()
 
 
 def signature(degrees: Ids) -> NDArray[np.float32]:

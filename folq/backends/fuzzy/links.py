@@ -1,15 +1,18 @@
 """A fuzzy model meeting a graph: the probability of each absent link, a row at a time, on demand."""
 
-import copy
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
+from folq.backends.arrays import arrays_of
 from folq.backends.cache import ArrayCache
 from folq.backends.fuzzy.evidence import Evidence
-from folq.backends.protocol import Scores
+from folq.backends.hardware import upload
+from folq.backends.protocol import Rows
+from folq.backends.tensors import as_rows
 from folq.errors import ModelError
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
@@ -17,8 +20,9 @@ from folq.graph.sets import Ids
 if TYPE_CHECKING:
     from folq.backends.fuzzy.backend import Fuzzy
 
-_ROW_CACHE_MEGABYTES, _OFFSET_CACHE_MEGABYTES = 384, 128
+_CACHE_MEGABYTES = 384  # For each of rows, promises and offsets.
 _LEAST_LOG_ODDS, _MOST_LOG_ODDS = -25.0, 6.9  # No prediction is impossible, and none shows as 1.000.
+_TARGETS_AT_ONCE = 1 << 15
 
 
 class PredictedLinks:
@@ -34,42 +38,54 @@ class PredictedLinks:
             stored = stored.renumbered(
                 self._entities, relation_ids, known + int((entity_ids < 0).sum()), directions // 2
             )
-        self._evidence, self._calibrator = Evidence(backend, stored), copy.deepcopy(backend.calibrator).cpu()
-        self._rows, self._offsets = ArrayCache(_ROW_CACHE_MEGABYTES), ArrayCache(_OFFSET_CACHE_MEGABYTES)
-        self._nothing = np.zeros(len(entity_ids), np.float32)
+        self._evidence, self._calibrator = Evidence(backend, stored), backend.calibrator
+        self._device = backend.entity_vectors.device
+        self._rows, self._promises, self._offsets = (ArrayCache(_CACHE_MEGABYTES) for _ in range(3))
+        self._nothing = as_rows(torch.zeros(len(entity_ids), device=self._device))
+        self.arrays = arrays_of(self._nothing)
+        self._columns = self.arrays.place(self._entities)
 
-    def promise(self, relation: int) -> Scores:
-        own = int(self._relations[relation])
-        return self._nothing if own < 0 else self._evidence.promise(own).take(self._entities)
+    def promise(self, relation: int) -> Rows:
+        if (own := int(self._relations[relation])) < 0:
+            return self._nothing
+        if (promise := self._promises.get(own)) is None:
+            promise = self._promises.keep(own, self._in_graph_order(self.arrays.place(self._evidence.promise(own))))
+        return promise
 
-    def rows(self, sources: Ids, relations: Ids) -> Iterator[Scores]:
+    def rows(self, sources: Ids, relations: Ids) -> Iterator[Rows]:
         keys = list(zip(self._entities[sources].tolist(), self._relations[relations].tolist(), strict=True))
         for start in range(0, len(keys), self._evidence.rows_at_once):
             wanted = keys[start : start + self._evidence.rows_at_once]
             rows = {key: self._nothing if key[1] < 0 else self._rows.get(key) for key in wanted}
             if lacking := [key for key, row in rows.items() if row is None]:
                 for key, row in zip(lacking, self._predict(*np.array(lacking).T.copy()), strict=True):
-                    rows[key] = self._rows.keep(key, row.copy() if self._aligned else row.take(self._entities))
-            yield from (rows[key] for key in wanted)  # type: ignore[misc]
+                    rows[key] = self._rows.keep(key, self._in_graph_order(row))
+            yield from (rows[key] for key in wanted)
+
+    def _in_graph_order(self, row: Rows) -> Rows:
+        """Always a copy."""
+        return row + 0 if self._aligned else self.arrays.columns(row, self._columns)
 
     @torch.no_grad()
-    def _predict(self, sources: Ids, relations: Ids) -> Scores:
-        rows, relation_ids = self._evidence.describe(sources, relations), torch.from_numpy(relations)
-        offsets, slopes = self._calibrator.line(rows.sources, relation_ids)
-        odds = rows.log_shares
-        for row, relation, offset, slope in zip(
-            odds, relations.tolist(), offsets.tolist(), slopes.tolist(), strict=True
-        ):
-            np.add(row.numpy() * slope + offset, self._target_offsets(relation), out=row.numpy())
-        likely = self._calibrator.candidates(rows.sources, relation_ids, torch.from_numpy(rows.owners), rows.pairs)
-        odds[rows.owners, rows.candidates] = likely
+    def _predict(self, sources: Ids, relations: Ids) -> Rows:
+        rows = self._evidence.describe(sources, relations)
+        about, pairs, relation_ids, owners, candidates = (
+            upload(array, self._device)
+            for array in (rows.sources.numpy(), rows.pairs.numpy(), relations, rows.owners, rows.candidates)
+        )
+        offsets, slopes = self._calibrator.line(about, relation_ids)
+        odds = rows.log_shares.mul_(slopes[:, None]).add_(offsets[:, None])
+        for start, end in pairwise([0, *(np.diff(relations).nonzero()[0] + 1).tolist(), len(relations)]):
+            odds[start:end] += self._target_offsets(int(relations[start]))
+        odds[owners, candidates] = self._calibrator.candidates(about, relation_ids, owners, pairs)
         if odds.sum().isnan():
             raise ModelError("the fuzzy model gives NaN scores", hint="It has diverged. Train it again.")
-        return odds.clamp_(_LEAST_LOG_ODDS, _MOST_LOG_ODDS).sigmoid_().numpy()
+        return as_rows(odds.clamp_(_LEAST_LOG_ODDS, _MOST_LOG_ODDS).sigmoid_())
 
-    def _target_offsets(self, relation: int) -> Scores:
+    def _target_offsets(self, relation: int) -> torch.Tensor:
         if (offsets := self._offsets.get(relation)) is None:
-            roles = self._evidence.roles(relation ^ 1, np.arange(self._evidence.edges.entity_count))
-            computed = self._calibrator.target_offsets(roles, torch.full((len(roles),), relation))
-            offsets = self._offsets.keep(relation, computed.numpy())
+            everyone = np.arange(self._evidence.edges.entity_count)
+            parts = np.split(everyone, everyone[_TARGETS_AT_ONCE::_TARGETS_AT_ONCE])  # Each fits in a CPU's cache.
+            roles = (upload(self._evidence.roles(relation ^ 1, part).numpy(), self._device) for part in parts)
+            offsets = self._offsets.keep(relation, torch.cat(list(map(self._calibrator.target_offsets, roles))))
         return offsets

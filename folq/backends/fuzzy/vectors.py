@@ -23,8 +23,8 @@ def product(left: Tensor, right: Tensor, conjugate_left: bool = False) -> Tensor
 
 
 def products_with(table: Tensor) -> Callable[[Tensor], Tensor]:
-    """The function `queries @ table.T`, on the CPU. oneDNN on a table packed once takes half the time or less."""
-    if not torch.backends.mkldnn.is_available():
+    """The function `queries @ table.T`. On a CPU, oneDNN with a table packed once takes half the time or less."""
+    if not (table.is_cpu and torch.backends.mkldnn.is_available()):
         return lambda queries: queries @ table.T
     packed = torch.ops.mkldnn._reorder_linear_weight(table, 32)
     return lambda queries: torch.ops.mkldnn._linear_pointwise(queries, packed, None, "none", [], "")

@@ -49,6 +49,21 @@ class Index(NamedTuple):
         return cls(first, edges.group_relations, edges.groups.starts, edges.groups.counts, targets, back)
 
 
+class Scratch(NamedTuple):
+    """Each thread's space for `describe_candidates`, which leaves it clear. Pages that it never uses cost nothing."""
+
+    reached: Any
+    mass: Any
+    evidence: Any
+    strength: Any
+
+    @classmethod
+    def of(cls, threads: int, entities: int) -> "Scratch":
+        shapes = (LONGEST_RULE + 1, entities, MEASURES), (entities, CHANNELS), (entities,)
+        sums = (np.zeros((threads, *shape), np.float32) for shape in shapes)
+        return cls(np.empty((threads, LONGEST_RULE + 1, entities), np.int32), *sums)
+
+
 @njit
 def _group(index: Any, entity: int, relation: int) -> tuple[int, int]:
     """Where the entity's targets under the relation start, and how many there are."""
@@ -156,6 +171,7 @@ def _choose(log_shares: Any, strength: Any, floor: float, keys: Any, chosen: Any
 def describe_candidates(
     index: Any,
     rules: Any,
+    scratch: Any,
     table: Any,
     sources: Any,
     relations: Any,
@@ -174,9 +190,8 @@ def describe_candidates(
     first_rule, steps, weights = rules
     count = len(table)
     for thread in prange(threads):
-        reached = np.empty((LONGEST_RULE + 1, count), np.int32)
-        mass = np.zeros((LONGEST_RULE + 1, count, MEASURES), np.float32)
-        evidence, strength = np.zeros((count, CHANNELS), np.float32), np.zeros(count, np.float32)
+        reached, mass = scratch.reached[thread], scratch.mass[thread]
+        evidence, strength = scratch.evidence[thread], scratch.strength[thread]
         for row in range(thread, len(sources), threads):
             source, low, high = sources[row], first_rule[relations[row]], first_rule[relations[row] + 1]
             _follow_rules(index, steps[low:high], weights[low:high], source, reached, mass, evidence, strength)
@@ -197,6 +212,21 @@ def describe_candidates(
                     strength[entity] = 0
                     for channel in range(CHANNELS):
                         evidence[entity, channel] = 0
+
+
+@cached_kernel
+def describe_roles(
+    index: Any, log_degrees: Any, profiled: Any, profiles: Any, relations: Any, entities: Any, out: Any
+) -> None:
+    """Each entity's log degree under its relation, then what each of the two profiles makes of all its relations."""
+    first, others = index.first, index.relations
+    for i in prange(len(entities)):
+        own, degree, by_presence, by_degree = profiled[relations[i]], 0.0, 0.0, 0.0
+        for group in range(first[entities[i]], first[entities[i] + 1]):
+            degree += log_degrees[group] * (others[group] == relations[i])
+            by_presence += profiles[0, own, profiled[others[group]]]
+            by_degree += profiles[1, own, profiled[others[group]]] * log_degrees[group]
+        out[i, 0], out[i, 1], out[i, 2] = degree, by_presence, by_degree
 
 
 @njit

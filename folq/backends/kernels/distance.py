@@ -7,14 +7,13 @@ from importlib.util import find_spec
 from shutil import which
 from typing import Any
 
-import numpy as np
 import torch
 from attrs import frozen
 from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
-from folq.backends.kernels.compiled import CompiledPairs, Passes, compile_passes
+from folq.backends.hardware import is_host
 from folq.backends.kernels.lanes import WIDTH
 from folq.backends.kernels.launch import kernel_threads
 from folq.backends.kernels.loops import Loops, build_loops
@@ -41,19 +40,30 @@ class Distance:
 
     def __call__(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
         """[n, channels, d] against [m, channels, d], giving [n, m]; or against the rows `chosen` [n, k]."""
-        queries, entities = queries.float(), entities.float()
+        queries, entities = queries.float().contiguous(), entities.float().contiguous()
         if queries.is_cuda and _can_compile_for(queries.device):
-            return CompiledPairs.apply(self.passes, queries.contiguous(), entities.contiguous(), chosen)
-        if queries.device.type != "cpu":
+            from folq.backends.kernels.gpu import GpuPairs
+
+            return GpuPairs.apply(self.term, self.slopes, queries, entities, chosen)
+        if not is_host(queries.device):
             return self.tiled(queries, entities, chosen)
-        if spare := -queries.shape[2] % WIDTH:
-            blank = self.plain(
-                queries.new_zeros(self.query_channels, spare), queries.new_zeros(self.entity_channels, spare)
-            )
-            return self(pad(queries, (0, spare)), pad(entities, (0, spare)), chosen) - blank
         if chosen is None:
-            return _AllPairs.apply(self.loops, queries.contiguous(), entities.contiguous())
-        return _ListedPairs.apply(self.loops, queries.contiguous(), entities.contiguous(), chosen)
+            return self._on_lanes(_AllPairs, queries, entities)
+        rows = torch.arange(len(chosen)).repeat_interleave(chosen.shape[1])
+        return self.paired(queries, entities, rows, chosen.flatten()).view_as(chosen)
+
+    def paired(self, queries: Tensor, entities: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+        """On a CPU, for each p: query `rows[p]` against entity `columns[p]`. It is quickest with sorted columns."""
+        for listed, table in ((rows, queries), (columns, entities)):
+            if len(listed) and not (listed.min() >= 0 and listed.max() < len(table)):
+                raise IndexError("a chosen row is outside its table")
+        return self._on_lanes(_ListedPairs, queries.float().contiguous(), entities.float().contiguous(), rows, columns)
+
+    def _on_lanes(self, function: Any, queries: Tensor, entities: Tensor, *pairs: Tensor) -> Tensor:
+        if not (spare := -queries.shape[2] % WIDTH):
+            return function.apply(self.loops, queries, entities, *pairs)
+        blank = self.plain(*(side.new_zeros(side.shape[1], spare) for side in (queries, entities)))
+        return function.apply(self.loops, pad(queries, (0, spare)), pad(entities, (0, spare)), *pairs) - blank
 
     def tiled(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
         """For any device: the definition on tiles of bounded size, recomputed for the backward pass."""
@@ -80,19 +90,15 @@ class Distance:
         return self.plain(queries[:, None], entities if chosen is None else entities[chosen])
 
     @cached_property
-    def passes(self) -> Passes:
-        return compile_passes(self.term, self.slopes)
-
-    @cached_property
     def loops(self) -> Loops:
         return build_loops(self.term, self.slopes, self.query_channels, self.entity_channels)
 
 
 @cache
 def _can_compile_for(device: torch.device) -> bool:
-    """Triton needs a card of 2017 or later, and a C compiler for its launcher."""
+    """Triton needs a card of 2020 or later, and a C compiler for its launcher."""
     has_compiler = any(map(which, (os.environ.get("CC", "gcc"), "clang")))
-    return has_compiler and find_spec("triton") is not None and torch.cuda.get_device_capability(device)[0] >= 7
+    return has_compiler and find_spec("triton") is not None and torch.cuda.get_device_capability(device)[0] >= 8
 
 
 def _arrays(*tensors: Tensor) -> list[Any]:
@@ -123,19 +129,15 @@ class _AllPairs(torch.autograd.Function):
 
 class _ListedPairs(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, loops: Loops, queries: Tensor, entities: Tensor, chosen: Tensor) -> Tensor:
-        if chosen.numel() and not (chosen.min() >= 0 and chosen.max() < len(entities)):
-            raise IndexError("a chosen entity is outside the table")
-        columns, order = chosen.flatten().sort(stable=True)
-        rows = order // chosen.shape[1]
+    def forward(context: Any, loops: Loops, *inputs: Tensor) -> Tensor:
+        """Queries, entities, rows and columns."""
         context.loops = loops
-        context.save_for_backward(queries, entities, rows, columns, order)
-        out = np.empty(len(order), np.float32)
+        context.save_for_backward(*inputs)
+        out = inputs[0].new_empty(len(inputs[2]))
         with kernel_threads():
-            loops.listed_forward(*_arrays(queries, entities, rows, columns), out)
-        return queries.new_empty(len(order)).index_copy_(0, order, torch.from_numpy(out)).view(chosen.shape)
+            loops.listed_forward(*_arrays(*inputs, out))
+        return out
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor, None]:
-        *saved, order = context.saved_tensors
-        return None, *_backward(context.loops.listed_backward, *saved, upstream.flatten()[order]), None
+    def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor, None, None]:
+        return None, *_backward(context.loops.listed_backward, *context.saved_tensors, upstream), None, None

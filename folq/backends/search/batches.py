@@ -1,49 +1,33 @@
-"""Many searches. They run one by one, but their first hops are predicted together, which is far quicker."""
+"""Many searches. Queries with equal plans run as the rows of one, so that their links are predicted together."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from folq.backends.protocol import Batch, Links, Scores
-from folq.backends.search.scores import Search
-from folq.compiler.plan import Anchor, Node, Project, walk
+from folq.backends.exact import batch_bindings, in_parts, suits_batching
+from folq.backends.protocol import Batch, Links, Rows
+from folq.backends.search.scores import QUERY, Search, arrays_for
 from folq.graph.edges import Edges
-from folq.graph.sets import Ids
+from folq.graph.sets import Ids, Mask
 
-_CELLS_AT_ONCE, _MOST_AT_ONCE = 1 << 22, 256
-_HOPS_PER_QUERY = 4  # On average, at most. More might push each other out of the predictor's cache.
-
-
-def searches(
-    queries: Sequence[tuple[Sequence[Node], Sequence[int]]], edges: Edges, order: Ids, links: Links, beam: int | None
-) -> Iterator[Search]:
-    """A search for each query, given as its plans' nodes and its constants."""
-    size = _at_once(edges)
-    for start in range(0, len(queries), size):
-        chunk = queries[start : start + size]
-        hops = [
-            (ids[node.source.slot], ids[node.slot] ^ node.inverse)
-            for roots, ids in chunk
-            for root in roots
-            for node in walk(root)
-            if isinstance(node, Project) and isinstance(node.source, Anchor)
-        ]
-        if len(hops) > 1:
-            deque(links.rows(*np.array(hops[: _HOPS_PER_QUERY * size]).T), maxlen=0)
-        yield from (Search(edges, ids, order, links, beam) for _, ids in chunk)
+_MOST_AT_ONCE = 256
 
 
-def score_batches(
-    batches: Sequence[Batch], edges: Edges, order: Ids, links: Links, beam: int | None
-) -> Iterator[Scores]:
-    """[queries, entities], a bounded number of queries at a time."""
-    queries, size = [(batch.roots, ids) for batch in batches for ids in batch.ids.tolist()], _at_once(edges)
-    for start in range(0, len(queries), size):
-        chunk = queries[start : start + size]
-        runs = zip(searches(chunk, edges, order, links, beam), chunk, strict=True)
-        yield np.stack([search.union(roots) for search, (roots, _) in runs])
+def search_batch(batch: Batch, edges: Edges, order: Ids, links: Links, beam: int | None) -> Iterator[tuple[Rows, Mask]]:
+    """[queries, entities], a bounded number of queries at a time, and which of them the beam made approximate."""
+
+    def run(part: Batch) -> tuple[Rows, Mask]:
+        if len(part) == 1:
+            scores = (search := Search(edges, part.ids[0].tolist(), order, links, beam)).union(part.roots)
+        else:
+            search = Search(edges, (), order, links, beam)
+            scores = search.union(part.roots, batch_bindings(part).fixing(QUERY, np.arange(len(part))))
+        return scores, np.isin(np.arange(len(part)), list(search.cut_short))
+
+    size = min(_MOST_AT_ONCE, arrays_for(links).cells_at_once // edges.entity_count) * suits_batching(batch.roots) or 1
+    for start in range(0, len(batch), size):
+        yield from in_parts(Batch(batch.roots, batch.ids[start : start + size]), run)
 
 
-def _at_once(edges: Edges) -> int:
-    return min(_MOST_AT_ONCE, max(1, _CELLS_AT_ONCE // edges.entity_count))
+def score_batches(batches: Sequence[Batch], edges: Edges, order: Ids, links: Links, beam: int | None) -> Iterator[Rows]:
+    return (scores for batch in batches for scores, _ in search_batch(batch, edges, order, links, beam))

@@ -5,16 +5,15 @@ A stored link scores 1 and an absent one its probability. `and` multiplies, `exi
 best sources. So beyond the beam, and with no predictor, the search is exact answering.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
 
 from folq import limits
+from folq.backends.arrays import ABOVE_ZERO, HOST, Arrays, arrays_of, best_of_each
 from folq.backends.cache import ArrayCache
-from folq.backends.protocol import Links, Scores
+from folq.backends.protocol import Links, Rows, Scores
 from folq.backends.traversal import ONE_ROW, Bindings, Traversal
 from folq.compiler.plan import (
     Anchor,
@@ -30,14 +29,15 @@ from folq.compiler.plan import (
     walk,
 )
 from folq.graph.edges import Edges
-from folq.graph.sets import Ids, leading
+from folq.graph.sets import Ids, distinct
 from folq.language.syntax import Variable
 
 CAUTION = 4.0
 """Under `not`, the odds of the excluded part count this many times."""
 _FAN = 8
 """A variable is fixed to this many beams of values, and the beam below it is this many times narrower."""
-_CELLS_AT_ONCE = 1 << 21
+QUERY = Variable("(query)")
+"""The column of a batch's bindings that numbers its queries."""
 _SETTLED_MEGABYTES = 64
 
 
@@ -46,70 +46,71 @@ def default_beam(entity_count: int) -> int:
     return min(64, max(16, (1 << 19) // entity_count))
 
 
-def complement(scores: Scores) -> Scores:
+def complement(scores: Rows) -> Rows:
     """Sugeno's negation: it swaps 0 and 1, and undoes itself."""
-    return np.asarray((1 - scores) / (1 + (CAUTION - 1) * scores), np.float32)
+    return (1 - scores) / (1 + (CAUTION - 1) * scores)
+
+
+def arrays_for(links: Links | None) -> Arrays:
+    """A search runs where its predictor's rows are."""
+    return getattr(links, "arrays", HOST)
 
 
 class Search:
-    """One query's run over `edges`. `order` is each entity's place by name, which settles ties."""
+    """A run over `edges`, of one query or of a batch whose constants are in the bindings.
+
+    `order` is each entity's place by name, which settles ties.
+    """
 
     def __init__(
         self, edges: Edges, constants: Sequence[int], order: Ids, links: Links | None = None, beam: int | None = None
     ) -> None:
         self.edges, self.constants, self.order, self.links = edges, constants, order, links
         self.beam = beam or default_beam(edges.entity_count)
-        self.traversal = Traversal(edges, constants)
-        self.approximate = False
-        """Whether the beam has left out anything that could change a score."""
+        self.traversal, self.arrays = Traversal(edges, constants), arrays_for(links)
+        self.cut_short: set[int] = set()
+        """The queries for which the beam has left out something that could change a score. A lone one is 0."""
         self._settled, self._work = ArrayCache(_SETTLED_MEGABYTES), 0
 
-    def again(self) -> Callable[[], "Search"]:
-        """A way to run the same search later, which holds none of this one's arrays."""
-        return partial(Search, self.edges, self.constants, self.order, self.links, self.beam)
-
-    def union(self, roots: Sequence[Node]) -> Scores:
-        best = np.zeros(self.edges.entity_count, np.float32)
+    def union(self, roots: Sequence[Node], rows: Bindings = ONE_ROW) -> Rows:
+        """[rows, entities], where the predictor is."""
+        best = self._blank(rows, 0)
         for root in roots:
-            np.maximum(best, self.scores(root)[0], out=best)
+            self.arrays.xp.maximum(best, self._scores(root, rows), out=best)
         return best
 
     def scores(self, node: Node, rows: Bindings = ONE_ROW) -> Scores:
-        """[rows, entities], not to be written to."""
-        if rows.vary(node):
-            return self._compute(node, rows)
-        if (settled := self._settled.get(node)) is None:
-            settled = self._settled.keep(node, self._compute(node, ONE_ROW))
-        return np.broadcast_to(settled, (rows.size, self.edges.entity_count))
+        """[rows, entities] in numpy, not to be written to."""
+        return self.arrays.fetch(self._scores(node, rows))
 
     def chunks(self, count: int) -> Iterator[Ids]:
         """The numbers below `count`, in runs of as many rows as may be scored at once."""
-        size = max(1, _CELLS_AT_ONCE // self.edges.entity_count)
+        size = max(1, self.arrays.cells_at_once // 2 // self.edges.entity_count)
         return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
     def breadth(self, node: Node | None = None) -> int:
         """To how many values a variable is fixed, where predicted links count."""
         return 0 if self.links is None else _FAN * self._beam_at(node)
 
-    def best(self, priority: NDArray[np.floating], count: int) -> Ids:
-        """The entities of highest priority above 0, best first."""
-        chosen = leading(priority, count, above=0)
-        self.approximate |= self.links is not None and bool(np.count_nonzero(priority) > count)
-        return chosen[np.lexsort((self.order[chosen], -priority[chosen]))[:count]]
+    def best(self, priority: Rows, count: int, rows: Bindings = ONE_ROW) -> tuple[Ids, Ids]:
+        """(row, entity) for the `count` of highest priority above 0 in each row, best first."""
+        owners, entities, values = arrays_of(priority).leading(priority, count + 1, ABOVE_ZERO)
+        crowded = (np.bincount(owners) > count).nonzero()[0]
+        self.cut_short.update(rows.columns[QUERY][crowded].tolist() if QUERY in rows.columns else [0][: len(crowded)])
+        chosen = best_of_each(owners, values, self.order[entities], count)
+        return owners[chosen], entities[chosen]
 
-    def beam_of(self, node: Project, weights: Scores) -> list[Ids]:
-        """For each row of its source's scores, the entities from which `node` follows predicted links."""
+    def beam_of(self, node: Project, rows: Bindings, weights: Rows) -> tuple[Ids, Ids]:
+        """(row, entity) for the sources from which `node` follows predicted links. `weights` score its source."""
         if self.links is None:
-            return [np.empty(0, np.int64)] * len(weights)
-        promise = self.links.promise(self.relation(node))
-        return [self.best(row * promise, self._beam_at(node)) for row in weights]
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        relations = self.traversal.relations(node, rows)[: None if node.slot in rows.columns else 1]
+        promises = self.arrays.xp.stack([self.links.promise(relation) for relation in relations.tolist()])
+        return self.best(self.arrays.place(weights) * promises, self._beam_at(node), rows)
 
-    def predicted(self, sources: Ids, relation: int) -> Iterator[Scores]:
+    def predicted(self, sources: Ids, relations: Ids) -> Iterator[Rows]:
         self._spend(len(sources))
-        return iter(()) if self.links is None else self.links.rows(sources, np.full(len(sources), relation))
-
-    def relation(self, node: Project) -> int:
-        return self.constants[node.slot] ^ node.inverse
+        return iter(()) if self.links is None else self.links.rows(sources, relations)
 
     def _beam_at(self, node: Node | None) -> int:
         fixed = 0 if node is None else sum(isinstance(item, Variable) for item in node.inputs)
@@ -119,68 +120,81 @@ class Search:
         self._work += rows * (200 + self.edges.entity_count // 64)
         limits.WORK.check(self._work)
 
-    def _compute(self, node: Node, rows: Bindings) -> Scores:
-        shape = rows.size, self.edges.entity_count
+    def _blank(self, rows: Bindings, value: float) -> Rows:
+        return self.arrays.full((rows.size, self.edges.entity_count), value)
+
+    def _scores(self, node: Node, rows: Bindings) -> Rows:
+        if rows.vary(node):
+            return self._compute(node, rows)
+        if (settled := self._settled.get(node)) is None:
+            settled = self._settled.keep(node, self._compute(node, ONE_ROW))
+        return self.arrays.xp.broadcast_to(settled, (rows.size, self.edges.entity_count))
+
+    def _compute(self, node: Node, rows: Bindings) -> Rows:
         self._spend(rows.size)
         match node:
             case Everything():
-                return np.ones(shape, np.float32)
+                return self._blank(rows, 1)
             case Anchor() | Ref():
-                return self._stored(node, rows, np.zeros(shape, np.float32))
+                return self._stored(node, rows, self._blank(rows, 0))
             case Same(operand):
-                return self.scores(operand, rows)
+                return self._scores(operand, rows)
             case Complement(operand):
-                return complement(self.scores(operand, rows))
+                return complement(self._scores(operand, rows))
             case Whether(operand):
-                return np.broadcast_to(self.scores(operand, rows).max(axis=1, keepdims=True), shape)
+                return self._blank(rows, 0) + self.arrays.xp.amax(self._scores(operand, rows), 1)[:, None]
             case Project(Anchor() | Ref() as source):
-                out, sources = np.zeros(shape, np.float32), self.traversal.members(source, rows).pairs()[1]
-                for owner, row in enumerate(self.predicted(sources, self.relation(node))):
-                    out[owner] = row
+                out = self._blank(rows, 0)
+                if self.links is not None:
+                    owners, sources = self.traversal.members(source, rows).pairs()
+                    self._follow_predicted(node, rows, owners, sources, np.ones(rows.size, np.float32), out)
                 return self._stored(node, rows, out)
             case Project(source):
-                return self._project(node, self.scores(source, rows))
+                return self._project(node, rows, self._scores(source, rows))
             case Intersect(parts):
-                out = np.ones(shape, np.float32)
+                out = self._blank(rows, 1)
                 # The other parts go first, and tell `Each` which candidates matter.
                 for part in sorted(parts, key=lambda part: isinstance(part, Each)):
-                    out *= self._each(part, rows, out) if isinstance(part, Each) else self.scores(part, rows)
+                    out *= self._each(part, rows, out) if isinstance(part, Each) else self._scores(part, rows)
                 return out
             case Each():
-                return self._each(node, rows, np.ones(shape, np.float32))
+                return self._each(node, rows, self._blank(rows, 1))
 
-    def _stored(self, node: Node, rows: Bindings, out: Scores) -> Scores:
+    def _stored(self, node: Node, rows: Bindings, out: Rows) -> Rows:
         out[self.traversal.members(node, rows).pairs()] = 1
         return out
 
-    def _project(self, node: Project, weights: Scores) -> Scores:
-        out, relation = np.zeros(weights.shape, np.float32), self.relation(node)
-        groups = self.edges.groups_of_relation.row(relation ^ 1)
-        if len(groups):
-            inward = self.edges.groups.take(groups)
-            starts = inward.counts.cumsum() - inward.counts
-            reached = np.maximum.reduceat(weights.take(inward.pairs()[1], axis=1), starts, axis=1)
-            out[:, self.edges.group_sources[groups]] = reached
-        beams = self.beam_of(node, weights)
-        owners, sources = np.arange(len(beams)).repeat([len(beam) for beam in beams]), np.concatenate(beams)
-        for owner, weight, row in zip(owners, weights[owners, sources], self.predicted(sources, relation), strict=True):
-            np.maximum(out[owner], weight * row, out=out[owner])
+    def _project(self, node: Project, rows: Bindings, weights: Rows) -> Rows:
+        out, relations = self._blank(rows, 0), self.traversal.relations(node, rows)
+        for relation in distinct(relations).tolist():
+            if len(groups := self.edges.groups_of_relation.row(relation ^ 1)):
+                own = (relations == relation).nonzero()[0]
+                reached = self.arrays.best_of_sets(weights[own], self.edges.groups.take(groups))
+                out[own[:, None], self.edges.group_sources[groups]] = reached
+        owners, sources = self.beam_of(node, rows, weights)
+        self._follow_predicted(node, rows, owners, sources, self.arrays.fetch(weights[owners, sources]), out)
         return out
 
-    def _each(self, node: Each, rows: Bindings, context: Scores) -> Scores:
+    def _follow_predicted(
+        self, node: Project, rows: Bindings, owners: Ids, sources: Ids, weights: Scores, out: Rows
+    ) -> None:
+        relations = self.traversal.relations(node, rows)[owners]
+        order = np.lexsort((sources, relations))  # A link that several rows need is then predicted once.
+        self.arrays.raise_to(out, owners[order], weights[order], self.predicted(sources[order], relations[order]))
+
+    def _each(self, node: Each, rows: Bindings, context: Rows) -> Rows:
         """What the stored facts give scores 1, unless it is among the candidates whose body is scored."""
         if is_guide(node):
-            return np.ones(context.shape, np.float32)
-        out = self._stored(node, rows, np.zeros(context.shape, np.float32))
+            return self._blank(rows, 1)
+        out = self._stored(node, rows, self._blank(rows, 0))
         if self.links is None:
             return out
-        priority, breadth = context * self.scores(node.candidates, rows), self.breadth(node)
+        priority, breadth = context * self._scores(node.candidates, rows), self.breadth(node)
         for pool in [priority * (1 - out), context * out] if _can_weaken(node.body) else [priority * (1 - out)]:
-            chosen = [self.best(row, breadth) for row in pool]
-            owners, entities = np.arange(rows.size).repeat([len(row) for row in chosen]), np.concatenate(chosen)
+            owners, entities = self.best(pool, breadth, rows)
             for chunk in self.chunks(len(owners)):
                 inner = rows.take(owners[chunk]).fixing(node.variable, entities[chunk])
-                out[owners[chunk], entities[chunk]] = self.scores(node.body, inner)[:, 0]
+                out[owners[chunk], entities[chunk]] = self._scores(node.body, inner)[:, 0]
         return out
 
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from attrs import frozen
 
+from folq.backends.arrays import ABOVE_ZERO, HOST
 from folq.backends.protocol import Scores
 from folq.backends.search.scores import Search, is_guide
 from folq.backends.traversal import Bindings
 from folq.compiler.plan import Intersect, Plan, Step
-from folq.graph.sets import Ids, distinct_rows, leading
+from folq.graph.sets import Ids, distinct_rows
 from folq.language.syntax import Variable
 
 _GIVEN_ROWS_BREADTH = 8  # Given rows are worth scoring, so more of them are than of a search's guesses.
@@ -25,7 +26,7 @@ def score_rows(search: Search, plan: Plan, answers: Sequence[Variable], rows: Id
         first, kinds = distinct_rows([search.order[column] for column in read.values()] or [zeros])
         reach = min(len(first), max(1, _GIVEN_ROWS_BREADTH * search.breadth()))
         if len(beyond := (kinds >= reach).nonzero()[0]):
-            search.approximate = True
+            search.cut_short.add(0)
             total[beyond] *= search.traversal.contains(step.values, bindings.take(beyond), entities[beyond])
         for chunk in search.chunks(reach):
             inside = ((kinds >= chunk[0]) & (kinds <= chunk[-1])).nonzero()[0]
@@ -73,7 +74,8 @@ def best_rows(search: Search, plan: Plan, answers: Sequence[Variable], count: in
                 continue
             uncertain, some_lost = _extend(search, uncertain, before, column, scores, doubtful, most)
             certain, others_lost = _extend(search, certain, before, column, scores, priorities - doubtful, most)
-            search.approximate |= some_lost or others_lost
+            if some_lost or others_lost:
+                search.cut_short.add(0)
         frontier = certain.joined(uncertain)
     return frontier.rows, frontier.scores, mass
 
@@ -90,10 +92,10 @@ def _extend(
     search: Search, kept: _Partial, before: _Partial, column: int, scores: Scores, priorities: Scores, most: int
 ) -> tuple[_Partial, bool]:
     """The `most` best of `kept` and of the rows that fill `column` of one `before`, and whether there were more."""
-    flat = priorities.ravel()
-    owners, entities = np.divmod(leading(flat, most, above=0), priorities.shape[1])
+    places = HOST.leading(priorities.reshape(1, -1), most + 1, ABOVE_ZERO)[1]
+    owners, entities = np.divmod(places, priorities.shape[1])
     rows = before.rows[owners]
     rows[:, column] = entities
     found = kept.joined(_Partial(rows, scores[owners, entities], priorities[owners, entities]))
     order = np.lexsort((*search.order[found.rows].T[::-1], -found.priorities))
-    return found.take(order[:most]), len(kept.rows) + int(np.count_nonzero(flat)) > most
+    return found.take(order[:most]), len(order) > most

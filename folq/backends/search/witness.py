@@ -40,7 +40,7 @@ class Witness:
                 truth = float(search.scores(operand, fixed)[0, entity]) if search.links else 0.0
                 self.truths.append((node.literal, truth))
             case Whether(operand):
-                chosen = int(search.best(search.scores(operand, fixed)[0], 1)[0])
+                chosen = int(search.best(search.scores(operand, fixed), 1)[1][0])
                 if node.chooses is not None:
                     self.values[node.chooses] = chosen
                 self._trace(operand, fixed, chosen)
@@ -52,14 +52,16 @@ class Witness:
 
     def _best_link(self, node: Project, fixed: Bindings, target: int) -> tuple[int, float]:
         """The source that gives `target` its score, and the probability of the link between them."""
-        search, relation = self._search, self._search.relation(node)
+        search, relation = self._search, int(self._search.traversal.relations(node, fixed)[0])
         weights = search.scores(node.source, fixed)
         if isinstance(node.source, Anchor | Ref):
             beam = weights[0].nonzero()[0][: 1 if search.links else 0]
         else:
-            beam = search.beam_of(node, weights)[0]
+            beam = search.beam_of(node, fixed, weights)[1]
         truths = np.zeros(search.edges.entity_count, np.float32)
-        truths[beam] = [row[target] for row in search.predicted(beam, relation)]
+        truths[beam] = [float(row[target]) for row in search.predicted(beam, np.full(len(beam), relation))]
         truths[search.edges.follow(np.array([target]), relation ^ 1).row(0)] = 1
-        origin = int(search.best(weights[0].astype(np.float64) * truths, 1)[0])
+        products = weights[0].astype(np.float64) * truths
+        tied = (products == products.max()).nonzero()[0]
+        origin = int(tied[search.order[tied].argmin()])
         return origin, float(truths[origin])

@@ -75,7 +75,7 @@ class _Loss:
         owners, places = map(torch.tensor, self.others.take(rows).pairs())
         features, (offsets, slopes) = examples.others.features[places], calibrator.line(sources, relations)
         odds = offsets[owners] + slopes[owners] * features[:, 0]
-        odds = odds + calibrator.target_offsets(features[:, 1:], relations[owners])
+        odds = odds + calibrator.target_offsets(features[:, 1:])
         return total + self._surprise(odds, examples.others, places)
 
     def _surprise(self, odds: Tensor, links: Links, places: Tensor) -> Tensor:

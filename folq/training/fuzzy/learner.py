@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from folq.backends.fuzzy.vectors import product
+from folq.backends.hardware import is_host, upload
 from folq.graph.edges import Edges
-from folq.graph.sets import Ids, distinct, find
+from folq.training.dice import Dice, is_among, is_repeat
 from folq.training.fuzzy.recipe import FuzzyRecipe
 from folq.training.team import team
 
@@ -20,26 +21,28 @@ _INITIAL_SIZE = 1e-3
 
 
 class VectorLearner:
-    def __init__(
-        self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, device: torch.device, bf16: bool
-    ) -> None:
-        self.edges, self.recipe, self.rng, self.steps = edges, recipe, rng, 0
+    def __init__(self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, dice: Dice, bf16: bool) -> None:
+        self.edges, self.recipe, self.rng, self.dice, self.steps = edges, recipe, rng, dice, 0
         self.batch_size = min(recipe.batch_size, max(2 * len(edges.groups), team().size))
         self.entities, self.relations = (
-            (_INITIAL_SIZE * torch.from_numpy(rng.standard_normal((count, recipe.dim), np.float32))).to(device)
+            (_INITIAL_SIZE * torch.from_numpy(rng.standard_normal((count, recipe.dim), np.float32))).to(dice.device)
             for count in (edges.entity_count, edges.direction_count)
         )
         self._squares = [torch.full_like(table, 1e-20) for table in (self.entities, self.relations)]
         self._dtype = torch.bfloat16 if bf16 else torch.float32
         chances = edges.groups.counts**recipe.emphasis
         chances /= chances.sum()
-        self._cumulative = chances.cumsum()
         groups, targets = edges.groups.pairs()
         as_target = chances * (1 - (1 - 1 / edges.groups.counts) ** recipe.positives)
-        self._appearances = self.batch_size * (
+        appearances = self.batch_size * (
             np.bincount(targets, as_target[groups], edges.entity_count)
             + np.bincount(edges.group_sources, chances, edges.entity_count)
         )
+        self._absence = upload(np.exp(-appearances).astype(np.float32), dice.device)
+        self._cumulative = upload(cumulative := (chances * 2.0**48).astype(np.int64).cumsum(), dice.device)
+        self._total, self._targets = int(cumulative[-1]), upload(edges.groups.values, dice.device)
+        columns = edges.group_sources, edges.group_relations, edges.groups.starts, edges.groups.counts
+        self._groups = upload(np.stack(columns, 1), dice.device)
 
     def step(self, progress: float) -> Tensor:
         """Update once, `progress` of the way through the run, and return the loss without its penalty.
@@ -47,9 +50,7 @@ class VectorLearner:
         Gradients are taken by hand, which saves half the passes over memory.
         """
         recipe, dtype = self.recipe, self._dtype
-        columns, sources, relations, targets, correction = (
-            torch.from_numpy(array).to(self.entities.device) for array in self._draw()
-        )
+        columns, sources, relations, targets, correction = self._draw()
         sources, relations, targets = (rows[team().share] for rows in (sources, relations, targets))
         table, correction = self.entities.index_select(0, columns), correction.to(dtype)
         head, relation = table.index_select(0, sources), self.relations.index_select(0, relations)
@@ -94,21 +95,27 @@ class VectorLearner:
         gradient.unflatten(1, (2, -1)).addcmul_(parts, moduli, value=3 * self.recipe.n3)
         return gradient
 
-    def _draw(self) -> tuple[Ids, Ids, Ids, Ids, np.ndarray]:
+    def _draw(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """The softmax's entities; sources, relations and targets, as places among those; and the corrections."""
-        edges, count = self.edges, self.edges.entity_count
-        groups = self._cumulative.searchsorted(self.rng.random(self.batch_size)).clip(max=len(edges.groups) - 1)
-        sources, targets = (
-            edges.group_sources[groups],
-            edges.groups.take(groups).choose(self.rng, self.recipe.positives),
+        dice, count = self.dice, self.edges.entity_count
+        dice.turn_to(self.steps)
+        groups = torch.searchsorted(self._cumulative, dice.below(self._total, self.batch_size), right=True)
+        sources, relations, starts, counts = self._groups[groups].T.contiguous()
+        targets = self._targets.take(dice.within(starts, counts, self.recipe.positives))
+        needed = torch.cat([sources, targets.flatten()]).sort().values
+        distinct = len(needed) - (repeats := is_repeat(needed)).sum()
+        # Few different widths, because oneDNN compiles a product anew for each. Off the host, room for any batch.
+        room = int(distinct) if is_host(dice.device) else len(needed)
+        width = min(count, max(self.recipe.columns, 1024 * (2 + room // 1024)))
+        extra = dice.shuffled(dice.distinct(count, width))
+        spare = torch.cat([repeats, is_among(needed, extra)]).int()
+        columns = torch.cat([needed, extra])[spare.argsort(stable=True)[:width]].sort().values
+        passed_over = (count - width) / (count - distinct).clamp(min=1)
+        correction = -torch.log1p(-passed_over * self._absence[columns])
+        return (
+            columns,
+            torch.searchsorted(columns, sources),
+            relations,
+            torch.searchsorted(columns, targets),
+            correction,
         )
-        needed = distinct(np.append(sources, targets))
-        # Few distinct widths, because oneDNN compiles a product anew for each.
-        width = min(count, max(self.recipe.columns, 1024 * (2 + len(needed) // 1024)))
-        extra = self.rng.choice(count, width, replace=False)
-        extra = extra[~find(needed, extra)[1]][: width - len(needed)]
-        columns = np.sort(np.append(needed, extra))
-        passed_over = (count - width) / max(1, count - len(needed))
-        correction = -np.log1p(-passed_over * np.exp(-self._appearances[columns]))
-        places = columns.searchsorted
-        return columns, places(sources), edges.group_relations[groups], places(targets), correction.astype(np.float32)

@@ -14,10 +14,12 @@ from folq.backends.fuzzy.evidence import Evidence
 from folq.backends.fuzzy.vectors import product
 from folq.backends.hardware import seeded
 from folq.backends.model import Model
+from folq.backends.tensors import as_rows
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.training.budget import Stage
 from folq.training.checkpoints import State
+from folq.training.dice import Dice
 from folq.training.evaluation import held_out_queries, metrics_of, ranks_of
 from folq.training.fuzzy.calibration import calibrate
 from folq.training.fuzzy.examples import Examples, draw_examples, row_count
@@ -47,7 +49,7 @@ def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     else:
         model, rng = team().from_leader(lambda: (_with_rules(graph, name, recipe, held_out, rng, run), rng))
     backend = cast(Fuzzy, model.backend).cpu()
-    learner = VectorLearner(graph.edges("train"), recipe, rng, run.device, run.bf16)
+    learner = VectorLearner(graph.edges("train"), recipe, rng, Dice(run.seed, run.device), run.bf16)
     if run.resumed:
         state = run.resumed[1]
         learner.restore(state["learner"], backend.entity_vectors, backend.relation_vectors)
@@ -154,7 +156,7 @@ def _validator(learner: VectorLearner, graph: Graph) -> Callable[[], float] | No
 
     def validate() -> float:
         scores = product(learner.entities[queries.ids[:, 0]], learner.relations[queries.ids[:, 1]]) @ learner.entities.T
-        return metrics_of(queries, ranks_of(queries, [scores.cpu().numpy()])).mrr
+        return metrics_of(queries, ranks_of(queries, [as_rows(scores)])).mrr
 
     return validate
 

@@ -1,0 +1,104 @@
+"""Each step's batch, drawn on the device from a stock of queries that lies there."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from folq.backends.hardware import is_host, upload
+from folq.backends.interpreter import Placed
+from folq.backends.protocol import roots_of
+from folq.compiler.shapes import template
+from folq.training.dice import Dice, is_among, is_repeat
+from folq.training.feed import Feed, Stock
+from folq.training.team import team
+
+_STOCKS_AHEAD = 2
+
+
+class Lesson(NamedTuple):
+    """This process's share of a batch. The layout decides the size of every tensor."""
+
+    layout: tuple[tuple[str, int], ...]
+    """The shapes in order, and how many queries each has."""
+    ids: Tensor
+    weights: Tensor
+    """Each query's part in the loss. Over the whole team they sum to 1."""
+    positives: Tensor
+    """[queries, k]"""
+    negatives: Tensor
+    """[queries, m] under a paper's recipe, and otherwise [m], sorted."""
+    ignored: Tensor | None = None
+    """[queries, m]: the shared negatives that are answers or repeats."""
+
+    def batches(self) -> list[Placed]:
+        parts = zip(self.layout, self.ids.split([count for _, count in self.layout]), strict=True)
+        return [Placed(roots_of(template(shape, "dnf").plans), ids) for (shape, _), ids in parts]
+
+
+class Shelf:
+    """A stock on a device."""
+
+    def __init__(self, stock: Stock, device: torch.device) -> None:
+        self.stock, answers = stock, stock.answers
+        arrays = stock.ids, stock.order, answers.values, answers.starts, answers.counts
+        self.ids, self.order, self.answers, self.starts, self.counts = (upload(array, device) for array in arrays)
+
+    @cached_property
+    def keys(self) -> Tensor:
+        """Row and answer in one number, sorted."""
+        return torch.repeat_interleave(self.counts, output_size=len(self.answers)) << 32 | self.answers
+
+
+class Lessons:
+    def __init__(self, feed: Feed, device: torch.device) -> None:
+        self.feed, self.device, self.dice = feed, device, Dice(feed.seed, device)
+        self._shelved: tuple[int, Shelf] | None = None
+        self._coming: dict[int, Future[Stock]] = {}
+        self._workers = ThreadPoolExecutor(_STOCKS_AHEAD)
+        self._column_of = np.full(feed.edges.entity_count, -1, np.int32)
+
+    def at(self, step: int) -> Lesson:
+        recipe, count, dice, own = self.feed.recipe, self.feed.edges.entity_count, self.dice, team().share
+        number, place = divmod(step, self.feed.steps_per_stock)
+        shelf = self._shelf(number)
+        dice.turn_to(step)
+        rows, counts = shelf.order[place], team().own_counts(shelf.stock.counts[place])
+        layout = tuple((shape, size) for shape, size in zip(shelf.stock.shapes, counts.tolist(), strict=True) if size)
+        sizes, ids = shelf.counts[rows], shelf.ids[rows[own]]
+        positives = shelf.answers.take(dice.within(shelf.starts[rows], sizes, recipe.positives))
+        if recipe.paper:  # Negatives may be answers: the filter in the released code never matches.
+            weights, negatives = (sizes + 4).rsqrt(), dice.below(count, len(rows), recipe.negatives)
+            return Lesson(layout, ids, (weights / weights.sum())[own], positives[own], negatives[own])
+        size = min(count, recipe.negatives)
+        borrowed = dice.shuffled(positives[:, 0])[: int(recipe.borrowed_share * size) * (size < count)]
+        negatives = torch.cat([borrowed, dice.distinct(count, size - len(borrowed))]).sort().values
+        weights = torch.full((len(ids),), 1 / len(rows), device=self.device)
+        return Lesson(layout, ids, weights, positives[own], negatives, self._ignored(shelf, rows[own], negatives))
+
+    def _ignored(self, shelf: Shelf, rows: Tensor, negatives: Tensor) -> Tensor:
+        repeats = is_repeat(negatives)
+        if not is_host(self.device):
+            return is_among(shelf.keys, rows[:, None] << 32 | negatives) | repeats
+        # A CPU does better to look up the few answers than to search for every negative.
+        ignored, columns = np.tile(repeats.numpy(), (len(rows), 1)), (~repeats).nonzero()[:, 0].numpy()
+        owners, answers = shelf.stock.answers.take(rows.numpy()).pairs()
+        self._column_of[negatives.numpy()[columns]] = columns
+        found = self._column_of.take(answers)
+        self._column_of[negatives.numpy()] = -1
+        hits = (found >= 0).nonzero()[0]
+        ignored[owners[hits], found[hits]] = True
+        return torch.from_numpy(ignored)
+
+    def _shelf(self, number: int) -> Shelf:
+        if self._shelved is None or self._shelved[0] != number:
+            self._shelved, coming = None, self._coming.pop(number, None)
+            self._shelved = number, Shelf(coming.result() if coming else self.feed.stock(number), self.device)
+            # An accelerator leaves the cores idle, and would stand still while a stock is drawn.
+            for later in range(number + 1, number + 1 + _STOCKS_AHEAD * (not is_host(self.device))):
+                if later not in self._coming:
+                    self._coming[later] = self._workers.submit(self.feed.stock, later)
+        return self._shelved[1]
