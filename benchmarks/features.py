@@ -2,8 +2,9 @@
 
     python benchmarks/features.py DATA... [--model NAME]... [--steps N] [--queries N]
 
-Each graph and backend gets a fresh process. Models have the default size for the graph, and train for a few steps.
-A query is one of the benchmark's shapes that the backend can answer, and is timed once, so from cold caches.
+It prints a table for each graph, in milliseconds. Each backend gets a fresh process. In Python a model has the size,
+validation and checkpoints of a default run, but trains for only a few steps. A query is one of the benchmark's shapes
+that the backend can answer, asks for the top 10, and is timed once, so from cold caches.
 """
 
 import argparse
@@ -13,7 +14,9 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
 from time import perf_counter
+from unittest.mock import patch
 
 from timing import peak_megabytes
 
@@ -24,78 +27,107 @@ from folq.language.parser import parse
 from folq.training import budget, recipes
 from folq.training.fuzzy import recipe as fuzzy_recipe
 
+column = {}
+
 
 def timed(label, work, count=1):
     start, result = perf_counter(), work()
-    print(f"  {label:<34}{1000 * (perf_counter() - start) / count:12,.2f} ms{peak_megabytes():9,.0f} MB", flush=True)
+    column[label] = 1000 * (perf_counter() - start) / count
     return result
 
 
-def command(*arguments, text=None):
-    subprocess.run(
-        [sys.executable, "-m", "folq", *map(str, arguments)], input=text, text=True, check=True, capture_output=True
-    )
+def command(label, program, *arguments, lines=()):
+    words = [Path(sys.executable).with_name(program), *map(str, arguments)]
+    run = {"input": "\n".join(lines), "text": True, "check": True, "capture_output": True}
+    timed(label, lambda: subprocess.run(words, **run), len(lines) or 1)
 
 
-def trained(graph, name, steps, folder):
-    module = fuzzy_recipe if name == "fuzzy" else recipes
-    budget._STEPS_PER_MINUTE = steps / module.default_minutes(graph)
+def trained(graph, name, steps, scratch):
+    from folq.training import checkpoints, learner
+    from folq.training.fuzzy import learner as fuzzy_learner
+    from folq.training.fuzzy import trainer as fuzzy_trainer
+
+    module, owner = (fuzzy_recipe, fuzzy_learner.VectorLearner) if name == "fuzzy" else (recipes, learner.Learner)
+    minutes, step, times = module.default_minutes(graph), owner.step, []
+    budget._STEPS_PER_MINUTE, checkpoints._FIRST_AFTER, fuzzy_trainer._CALIBRATED_SCORES = steps / minutes, 0, 1
     recipes._LEAST_MINUTES_FOR_TEACHER = float("inf")
-    model = timed(
-        f"train {steps} steps, with set-up",
-        lambda: folq.train(graph, name, steps=steps, validate=False, progress=False),
-    )
-    timed("save the model", lambda: model.save(folder))
-    return timed("load the model", lambda: folq.load_model(folder))
+
+    def timed_step(*arguments):
+        loss = timed("train, a step", lambda: step(*arguments))
+        times.append(column["train, a step"])
+        return loss
+
+    with patch.object(owner, "step", timed_step):
+        options = {"steps": steps, "progress": False, "out": scratch / "run"}
+        model = timed("train, the whole call", lambda: folq.train(graph, name, **options))
+    column["train, a step"] = median(times)
+    timed("save", lambda: model.save(scratch / "model"))
+    del model
+    return timed("reopen", lambda: folq.load_model(scratch / "model"))
+
+
+def in_python(graph, model, shapes, per_shape):
+    count = per_shape * len(shapes)
+    drawn = timed("sample, a query", lambda: folq.sample(graph, shapes, 2 * per_shape), 2 * count)
+    texts, others = ([query.text for queries in drawn.values() for query in queries[half::2]] for half in (0, 1))
+    timed("parse, a query", lambda: list(map(parse, texts)), len(texts))
+    queries = timed("parse and compile, a query", lambda: list(map(folq.query, texts)), len(texts))
+    timed("explain, a query", lambda: [query.explain() for query in queries], len(texts))
+    timed("the first answer", lambda: queries[0].answer(graph, model, top=10))
+    # The batch goes first, so that it is the one to pay for whatever both need.
+    others = list(map(folq.query, others))
+    timed("answer in a batch, a query", lambda: folq.answer_all(others, graph, model, top=10), len(others))
+    results = timed("answer singly, a query", lambda: [q.answer(graph, model, top=10) for q in queries], len(texts))
+    timed("why, a row", lambda: [answers[-1].why() for answers in results[::3]], len(texts[::3]))
+    if model:
+        options = {"per_shape": per_shape, "detailed": False}
+        timed("evaluate, a query", lambda: folq.evaluate(model, graph, "valid", **options), count)
+    return texts
 
 
 def measure(data, name, steps, per_shape):
-    print(f"{data}, {name}", flush=True)
     graph = timed("load", lambda: folq.load(data))
     timed("index", graph.edges)
-    with tempfile.TemporaryDirectory() as scratch:
-        model, shapes, options = None, list(SHAPES), []
-        if name != "exact":
+    with tempfile.TemporaryDirectory() as folder:
+        model, shapes, options, scratch = None, list(SHAPES), [], Path(folder)
+        if name == "exact":
+            timed("save", lambda: graph.save(scratch / "graph.folq"))
+            timed("reopen", lambda: folq.load(scratch / "graph.folq"))
+        else:
             from folq.training.evaluation import supported_shapes
 
-            model = trained(graph, name, steps, folder := Path(scratch, "model"))
-            shapes, options = supported_shapes(model.backend.operators), ["--model", folder]
-        count = per_shape * len(shapes)
-        drawn = timed("sample, a query", lambda: folq.sample(graph, shapes, 2 * per_shape), 2 * count)
-        texts, others = ([query.text for queries in drawn.values() for query in queries[half::2]] for half in (0, 1))
-        timed("parse, a query", lambda: list(map(parse, texts)), len(texts))
-        queries = timed("parse and compile, a query", lambda: list(map(folq.query, texts)), len(texts))
-        timed("the first answer", lambda: queries[0].answer(graph, model, top=10))
-        results = timed("answer singly, a query", lambda: [q.answer(graph, model, top=10) for q in queries], len(texts))
-        others = list(map(folq.query, others))
-        timed("answer in a batch, a query", lambda: folq.answer_all(others, graph, model, top=10), len(others))
-        timed("explain, a query", lambda: [query.explain() for query in queries], len(texts))
-        timed("why, a row", lambda: [answers[-1].why() for answers in results], len(texts))
-        timed("folq ask, one query", lambda: command("ask", data, texts[0], "--top", 10, *options))
-        timed(
-            "folq ask, many, a query",
-            lambda: command("ask", data, "-", "--top", 10, *options, text="\n".join(texts)),
-            len(texts),
-        )
+            model = trained(graph, name, steps, scratch)
+            shapes, options = supported_shapes(model.backend.operators), ["--model", scratch / "model"]
+        texts = in_python(graph, model, shapes, per_shape)
+        command("folq ask", "folq", "ask", data, texts[0], "--top", 10, *options)
+        command("folq ask of many, a query", "folq", "ask", data, "-", "--top", 10, *options, lines=texts)
         if model:
-            timed(
-                "evaluate, a query",
-                lambda: folq.evaluate(model, graph, "valid", per_shape=per_shape, detailed=False),
-                count,
-            )
+            command("folq eval, 1 of each shape", "folq", "eval", data, "--split", "valid", "--per-shape", 1, *options)
+            settings = "--model", name, "--steps", 1, "--no-eval", "--out", scratch / "step"
+            command("folq-train, 1 step", "folq-train", data, *settings)
         else:
-            timed("save the graph", lambda: graph.save(Path(scratch, "graph.folq")))
-            timed("reopen the graph", lambda: folq.load(Path(scratch, "graph.folq")))
+            command("folq explain", "folq", "explain", texts[-1])
+            command("folq sample", "folq", "sample", data)
+    return column | {"peak memory, MB": peak_megabytes()}
+
+
+def print_table(data, columns):
+    print(f"\n{Path(data).name:<28}" + "".join(f"{name:>11}" for name in columns))
+    for label in dict.fromkeys(label for figures in sorted(columns.values(), key=len)[::-1] for label in figures):
+        cells = (figures.get(label) for figures in columns.values())
+        print(
+            f"{label:<28}" + "".join(" " * 11 if c is None else f"{c:11,.{2 * (c < 100)}f}" for c in cells), flush=True
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="+")
     parser.add_argument("--model", action="append", help="default: every backend")
-    parser.add_argument("--steps", type=int, default=50)
-    parser.add_argument("--queries", type=int, default=10, help="of each shape")
+    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--queries", type=int, default=5, help="of each shape")
     given = parser.parse_args()
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
         for data in given.data:
-            for name in given.model or registered():
-                pool.submit(measure, data, name, given.steps, given.queries).result()
+            names, settings = given.model or registered(), (given.steps, given.queries)
+            print_table(data, {name: pool.submit(measure, data, name, *settings).result() for name in names})

@@ -45,7 +45,7 @@ def test_batches_in_small_blocks_equal_single_queries(name, world, request, monk
     monkeypatch.setattr(Arrays, "cells_at_once", 20 * len(world.entities))
     for ours, theirs in zip(folq.answer_all(queries, world, model, **options), singly, strict=True):
         assert [(row.entity, row.known) for row in ours] == [(row.entity, row.known) for row in theirs]
-        assert [row.score for row in ours] == pytest.approx([row.score for row in theirs], rel=1e-3)
+        assert [row.score for row in ours] == pytest.approx([row.score for row in theirs], abs=1e-5)
         assert (ours.notes, ours.approximate) == (theirs.notes, theirs.approximate)
 
 

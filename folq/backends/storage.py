@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.torch import load_file, save
 
 from folq.backends.bundle import read_bundle
 from folq.backends.hardware import choose_device
@@ -123,7 +123,8 @@ def read_model(folder: Folder, device: str | None) -> Model:
         if _current(path, _SETTINGS).is_file():
             parts = {_SETTINGS: _checked(json.loads(_current(path, _SETTINGS).read_bytes()), path)}
             parts[_NAMES] = json.loads(_current(path, _NAMES).read_bytes())
-            parts[_WEIGHTS] = load(_current(path, _WEIGHTS).read_bytes())
+            # Copies, so that the model does not change or crash if someone writes over the mapped file.
+            parts[_WEIGHTS] = {name: tensor.clone() for name, tensor in load_file(_current(path, _WEIGHTS)).items()}
             return model_from(parts, path, target)
         if (path / CHECKPOINT).is_file():
             warnings.warn(f"training in {folder} is unfinished; this is its last checkpoint", stacklevel=3)

@@ -1,5 +1,7 @@
 """What both commands share: their arguments for a graph, and how they end."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -64,6 +66,9 @@ def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
     """Parse and call `options.command`. A user's mistake is one message and exit code 2."""
     parser.add_argument("--version", action="version", version=f"folq {folq.__version__}")
     options = parser.parse_args(arguments)
+    # torch's and numba's modules are a million objects, which the collector would go over many times, and at the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For a name that the terminal's encoding lacks.
     try:

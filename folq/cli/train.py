@@ -9,7 +9,8 @@ import folq
 from folq.api.training import DEFAULT_MODEL, PRECISIONS, PRESETS
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
 
-_QUERIES_PER_SHAPE = 50  # A search costs more than a distance, and `folq eval` gives the full report.
+_QUERIES_PER_SHAPE = 50  # Where a query is costly. `folq eval` gives the full report.
+_MANY_ENTITIES = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,7 +48,8 @@ def _train(options: Namespace) -> None:
     settings = training_settings(options) | folder
     model = folq.train(graph, options.model, seed=options.seed, validate=not options.no_eval, **settings)
     if any(entry["valid_mrr"] for entry in model.training["history"]):
-        per_shape = _QUERIES_PER_SHAPE if model.searches else None
+        is_costly = model.searches or len(graph.entities) > _MANY_ENTITIES
+        per_shape = _QUERIES_PER_SHAPE if is_costly else None
         print(folq.evaluate(model, graph, "valid", per_shape=per_shape, detailed=False))
 
 

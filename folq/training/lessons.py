@@ -2,14 +2,16 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numba import prange
 from torch import Tensor
 
 from folq.backends.hardware import is_host, upload
 from folq.backends.interpreter import Placed
+from folq.backends.kernels.launch import cached_kernel, kernel_threads
 from folq.backends.protocol import roots_of
 from folq.compiler.shapes import template
 from folq.training.dice import Dice, is_among, is_repeat
@@ -84,13 +86,18 @@ class Lessons:
         if not is_host(self.device):
             return is_among(shelf.keys, rows[:, None] << 32 | negatives) | repeats
         # A CPU does better to look up the few answers than to search for every negative.
-        ignored, columns = np.tile(repeats.numpy(), (len(rows), 1)), (~repeats).nonzero()[:, 0].numpy()
-        owners, answers = shelf.stock.answers.take(rows.numpy()).pairs()
-        self._column_of[negatives.numpy()[columns]] = columns
-        found = self._column_of.take(answers)
-        self._column_of[negatives.numpy()] = -1
-        hits = (found >= 0).nonzero()[0]
-        ignored[owners[hits], found[hits]] = True
+        ignored = np.tile(repeats.numpy(), (len(rows), 1))
+        answers = shelf.stock.answers
+        with kernel_threads():
+            _mark(
+                answers.values,
+                answers.starts,
+                answers.counts,
+                rows.contiguous().numpy(),
+                negatives.numpy(),
+                self._column_of,
+                ignored,
+            )
         return torch.from_numpy(ignored)
 
     def _shelf(self, number: int) -> Shelf:
@@ -102,3 +109,16 @@ class Lessons:
                 if later not in self._coming:
                     self._coming[later] = self._workers.submit(self.feed.stock, later)
         return self._shelved[1]
+
+
+@cached_kernel
+def _mark(answers: Any, starts: Any, counts: Any, rows: Any, negatives: Any, column_of: Any, ignored: Any) -> None:
+    """Each row's answers among the negatives. `column_of` ends as it began, at -1."""
+    for column in range(len(negatives) - 1, -1, -1):
+        column_of[negatives[column]] = column
+    for row in prange(len(rows)):
+        for answer in answers[starts[rows[row]] : starts[rows[row]] + counts[rows[row]]]:
+            if column_of[answer] >= 0:
+                ignored[row, column_of[answer]] = True
+    for negative in negatives:
+        column_of[negative] = -1

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from folq.backends.fuzzy.evidence import PAIR_FEATURES, ROLE_FEATURES, SOURCE_FEATURES
 
 _RELATION_WIDTH = 16
+_PAIRS_AT_ONCE = 1 << 13  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
 
 
@@ -57,8 +58,12 @@ class Calibrator(nn.Module):
         return torch.cat([self.source_scale(sources), self.relations[relations]], 1)
 
     def candidates(self, sources: Tensor, relations: Tensor, owners: Tensor, pairs: Tensor) -> Tensor:
-        hidden = self.source(self.about(sources, relations)).index_select(0, owners) + self.pair(self.pair_scale(pairs))
-        return sources[owners, 0] + pairs[:, 0] + self.candidate(nn.functional.silu(hidden))[:, 0]
+        about, corrections = self.source(self.about(sources, relations)), []
+        size = _PAIRS_AT_ONCE if pairs.is_cpu else 64 * _PAIRS_AT_ONCE
+        for own, features in zip(owners.split(size), pairs.split(size), strict=True):
+            hidden = about.index_select(0, own) + self.pair(self.pair_scale(features))
+            corrections.append(self.candidate(nn.functional.silu(hidden))[:, 0])
+        return sources[owners, 0] + pairs[:, 0] + torch.cat(corrections)
 
     def line(self, sources: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
         """For the other targets of each row: an offset, and the slope on their log share."""

@@ -110,9 +110,10 @@ class Evidence:
         # Vectors find every entity like itself. Nobody is their own sibling unless the graph has such facts.
         irreflexive = (~self._reflexive[relations]).nonzero()[0]
         scores[irreflexive, sources[irreflexive]] = STORED
-        log_shares = scores.log_softmax(1)
-        top_share = log_shares.amax(1)
-        absent_total, zeros = (scores.amax(1) - top_share).clamp(min=-50), scores.new_zeros(len(sources))
+        top_score = scores.amax(1)
+        log_shares = torch.log_softmax(scores, 1, out=scores if scores.is_cpu else None)
+        top_share, zeros = log_shares.amax(1), scores.new_zeros(len(sources))
+        absent_total = (top_score - top_share).clamp(min=-50)
         stored_mass = zeros.index_add(0, holders, (stored_scores - absent_total[holders]).clamp(max=50).exp())
         stored_mean = zeros.index_add(0, holders, stored_scores) / counts.clamp(min=1)
         summary = [absent_total, top_share.clamp(min=-20), stored_mass.log1p(), stored_mean]

@@ -37,6 +37,7 @@ _LEAST_STEPS = 400
 _REPORTS = 10
 _MOST_FOR_CALIBRATION = 0.45
 _FITTING_SECONDS_PER_ROW = 5e-4
+_CALIBRATED_SCORES = 1 << 30
 _SCORES_PER_VALIDATION = 1 << 24
 
 
@@ -163,10 +164,12 @@ def _validator(learner: VectorLearner, graph: Graph) -> Callable[[], float] | No
 
 def _calibrated(backend: Fuzzy, graph: Graph, held_out_share: float, rng: np.random.Generator, run: Run) -> Calibrator:
     run.reporter.advance(1, "calibrating")
-    parts, spent = [], run.budget.stage_of_rest(0.7, least=0.1)
+    parts, spent, rows = [], run.budget.stage_of_rest(0.7, least=0.1), 0
+    # A budget in steps has no clock, yet a few steps on a large graph must not end in an hour of calibration.
+    most_rows = _CALIBRATED_SCORES * (1 + run.budget.minutes) / len(graph.entities) if run.budget.steps else np.inf
     for part in draw_examples(Evidence(backend, graph.edges("train")), graph.edges("valid"), rng):
         parts.append(part)
-        if spent() * (1 + 1 / len(parts)) >= 1:  # There is no time for another.
+        if (rows := rows + len(part.sources)) >= most_rows or spent() * (1 + 1 / len(parts)) >= 1:
             break
     examples = Examples.concatenate(parts)
     calibrate(backend.calibrator, examples, held_out_share, rng, run.budget.stage_of_rest(0.97, least=0.05))
