@@ -42,7 +42,7 @@ def command(label, program, *arguments, lines=()):
     timed(label, lambda: subprocess.run(words, **run), len(lines) or 1)
 
 
-def trained(graph, name, steps, scratch):
+def train_and_save(graph, name, steps, scratch):
     from folq.training import checkpoints, learner
     from folq.training.fuzzy import learner as fuzzy_learner
     from folq.training.fuzzy import trainer as fuzzy_trainer
@@ -62,8 +62,6 @@ def trained(graph, name, steps, scratch):
         model = timed("train, the whole call", lambda: folq.train(graph, name, **options))
     column["train, a step"] = median(times)
     timed("save", lambda: model.save(scratch / "model"))
-    del model
-    return timed("reopen", lambda: folq.load_model(scratch / "model"))
 
 
 def in_python(graph, model, shapes, per_shape):
@@ -96,7 +94,8 @@ def measure(data, name, steps, per_shape):
         else:
             from folq.training.evaluation import supported_shapes
 
-            model = trained(graph, name, steps, scratch)
+            train_and_save(graph, name, steps, scratch)
+            model = timed("reopen", lambda: folq.load_model(scratch / "model"))
             shapes, options = supported_shapes(model.backend.operators), ["--model", scratch / "model"]
         texts = in_python(graph, model, shapes, per_shape)
         command("folq ask", "folq", "ask", data, texts[0], "--top", 10, *options)

@@ -1,6 +1,7 @@
 """Each fused path against the plain definition, gradients included."""
 
 import os
+import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -10,6 +11,7 @@ import pytest
 import torch
 from torch.profiler import profile
 
+import folq
 from folq.backends.bidag import BiDAG
 from folq.backends.kernels import distance as distance_module
 from folq.backends.registry import backend_class
@@ -72,3 +74,24 @@ def test_nan_is_not_hidden(distance):
 def test_a_row_outside_the_table_is_refused():
     with pytest.raises(IndexError):
         BiDAG.distance(torch.zeros(1, 1, 16), torch.zeros(2, 1, 16), torch.tensor([[2]]))
+
+
+def test_a_read_only_install_works_and_caches_elsewhere_if_it_can(tmp_path):
+    """A file in the place of each cache folder stops even root from writing there."""
+    package, cache = Path(folq.__file__).parent, tmp_path / "cache"
+    copy = shutil.copytree(package, tmp_path / "folq", ignore=shutil.ignore_patterns("__pycache__"))
+    for blocked in (cache, *(module.with_name("__pycache__") for module in copy.rglob("__init__.py"))):
+        blocked.touch()
+    shutil.copytree(package.with_name("grammar"), tmp_path / "grammar")
+    script = (
+        "import torch; from folq.backends.bidag import BiDAG; d = BiDAG.distance;"
+        "print(d(torch.ones(1, 1, 16), torch.zeros(1, 1, 16)).item(), len(d.loops.all_forward.stats.cache_hits))"
+    )
+    environment = os.environ | {"HOME": str(cache), "XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
+
+    def distance_and_cache_hits():
+        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=environment, text=True).split()
+
+    assert distance_and_cache_hits() == ["16.0", "0"]
+    cache.unlink()
+    assert [distance_and_cache_hits() for _ in range(2)] == [["16.0", "0"], ["16.0", "1"]]

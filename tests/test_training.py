@@ -255,3 +255,8 @@ def test_a_large_table_is_updated_only_where_it_is_used(world):
 def test_bad_settings_are_refused(options):
     with pytest.raises(folq.ModelError):
         train(RING, **options)
+
+
+def test_a_model_that_cannot_fit_is_refused_before_it_is_built():
+    with pytest.raises(folq.ModelError, match=r"needs over [\d,]+ GB"):
+        train(RING, "gqe", steps=1, sizes={"dim": 2_000_000})

@@ -1,5 +1,6 @@
 """Choosing where, and in what precision, tensors are computed."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -32,6 +33,15 @@ def upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
     """The array on the device, without waiting for the device. On a CPU they share their memory."""
     tensor = torch.from_numpy(array)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=device.type == "cuda")
+
+
+def check_room(size: int, device: torch.device) -> None:
+    """Refuse at once what the system would otherwise kill for want of memory. An accelerator says so by itself."""
+    if is_host(device) and hasattr(os, "sysconf"):
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        if size > memory:
+            problem = f"training this model needs over {size / 1e9:,.0f} GB, and the machine has {memory / 1e9:,.0f}"
+            raise ModelError(problem, hint="The default recipe fits the model to the graph. Or give it a smaller dim.")
 
 
 def has_fast_bf16(device: torch.device) -> bool:

@@ -72,6 +72,11 @@ class Edges:
         return words, counts.cumsum() - counts
 
     @cached_property
+    def linked(self) -> Ids:
+        """The entities that have a fact."""
+        return self.groups_of_entity.counts.nonzero()[0]
+
+    @cached_property
     def ranges(self) -> Sets:
         """For each directed relation, all entities that it leads to."""
         return Sets.from_pairs(self.group_relations ^ 1, self.group_sources, self.direction_count)

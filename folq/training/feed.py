@@ -15,7 +15,9 @@ from folq.training.sampler import Queries, one_hop, sample
 
 _USES_PER_STOCK, _MOST_STEPS_PER_STOCK = 1 << 17, 255
 _ROUNDED_QUERIES = 1024  # Shares are met to one query in so many, however small the batch.
-_PASSES = 3  # Over a sampled query, each with new positives and negatives. Drawing costs this much less.
+# Over a sampled query, each with new positives and negatives. Drawing costs this much less. Intersections are the
+# cheapest to draw, and lose the most by repeating.
+_PASSES, _PASSES_OVER_INTERSECTIONS = 6, 3
 _SPARE_QUERIES = 64
 _PATHS, _CYCLE = ("1p", "2p", "3p"), 3  # In stages, the second of every three steps has no paths.
 
@@ -120,6 +122,7 @@ class Feed:
 
     def _sample(self, shape: str, uses: int, rng: np.random.Generator, edges: Edges) -> Queries:
         if shape != "1p":
-            return sample(shape, -(-uses // _PASSES), rng, edges)
+            passes = _PASSES_OVER_INTERSECTIONS if shape in ("2i", "3i") else _PASSES
+            return sample(shape, -(-uses // passes), rng, edges)
         weights = edges.groups.counts**self.recipe.emphasis
         return one_hop(edges).take(rng.choice(len(weights), uses, p=weights / weights.sum()))

@@ -141,7 +141,7 @@ def _ground(shape: str, size: int, rng: np.random.Generator, edges: Edges) -> Id
                     if [type(n) for n in walk(left)] == [type(n) for n in walk(right)]:
                         usable[(ids[:, _slots(left)] == ids[:, _slots(right)]).all(axis=1)] = False
 
-    grow(roots_of(program.plans)[0], rng.choice(outgoing.counts.nonzero()[0], size), None)
+    grow(roots_of(program.plans)[0], rng.choice(edges.linked, size), None)
     return ids[usable]
 
 

@@ -1,13 +1,14 @@
 """A whole run for an embedding backend: prepare, update until the budget is spent, validate on the way."""
 
 import math
+from functools import partial
 from typing import Any, cast
 
 import torch
 from attrs import asdict, astuple, evolve
 
 from folq.backends.embedding import Embedding
-from folq.backends.hardware import seeded
+from folq.backends.hardware import check_room, seeded
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.compiler.shapes import POSITIVE_SHAPES
@@ -33,11 +34,14 @@ _SCORES_PER_SHAPE = 4_000_000  # In one validation, and as many again for each 5
 def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     """Train on the `train` split of a `learnable` graph."""
     budget, reporter = run.budget, run.reporter
+    build = partial(backend_class(name), len(graph.entities), 2 * len(graph.relations), **recipe.sizes)
+    with torch.device("meta"):
+        weights = sum(parameter.numel() for parameter in build().parameters())
+    check_room(weights * (20 if recipe.paper else 12), run.device)  # With the optimiser's state and the best copy.
     with seeded(run.seed):
-        backend = backend_class(name)(len(graph.entities), 2 * len(graph.relations), **recipe.sizes)
+        backend = build()
         if not recipe.paper:
             backend.take_head_start()
-    weights = sum(parameter.numel() for parameter in backend.parameters())
     graph, held_out = run.begin(graph, name, f"{weights:,} parameters", _MOST_HELD_OUT)
     model = Model(name, backend.to(run.device), recipe.sizes, graph.entity_names, graph.relation_names, held_out)
 
