@@ -20,7 +20,7 @@ from folq.training.fuzzy.learner import VectorLearner
 from folq.training.learner import Learner
 from folq.training.recipes import default_recipe
 
-STEPS = 255  # One stock of queries.
+STEPS = 255
 
 
 def stepper(name, graph, sized_for):
@@ -31,7 +31,9 @@ def stepper(name, graph, sized_for):
         recipe = default_recipe(name, sized_for, 30)
         backend = backend_class(name)(len(graph.entities), 2 * len(graph.relations), **recipe.sizes)
         backend.take_head_start()
-        learner = Learner(backend, Feed(graph, recipe, supported_shapes(backend.operators), 0), has_fast_bf16(CPU))
+        learner = Learner(
+            backend, Feed(graph, recipe, supported_shapes(backend.operators), 0, steps=STEPS), has_fast_bf16(CPU)
+        )
     return lambda: sum(learner.step(0.1).item() for _ in range(STEPS))
 
 

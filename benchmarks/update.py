@@ -55,7 +55,9 @@ def updater(name, kind, graph, batch_size=512, device=CPU):
     """A function that makes some updates, and waits for the device to finish them."""
     recipe = evolve(paper_recipe(name, graph), batch_size=batch_size)
     counts = len(graph.entities), 2 * len(graph.relations)
-    feed = Feed(graph, recipe, [shape for shape in SHAPES if name == "cyle" or shape not in NEGATION_SHAPES], seed=0)
+    feed = Feed(
+        graph, recipe, [shape for shape in SHAPES if name == "cyle" or shape not in NEGATION_SHAPES], seed=0, steps=255
+    )
     if kind == "plain":
         update = plain_updater(name, counts, feed, device)
     else:

@@ -140,7 +140,7 @@ def test_diverging_vectors_are_dropped_for_the_last_sound_ones(monkeypatch):
 def test_a_lesson_has_true_positives_and_ignores_exactly_the_answers_and_repeats(world, device):
     recipe = evolve(default_recipe("bidag", world, 3), batch_size=100)
     with simulated_gpu():
-        lessons = Lessons(Feed(world, recipe, list(recipe.shares), 0), torch.device(device))
+        lessons = Lessons(Feed(world, recipe, list(recipe.shares), 0, steps=30), torch.device(device))
         drawn = [lessons.at(step) for step in (0, 1, 300)]
     for lesson in drawn:
         answers = Exact().score([Batch(b.roots, b.ids.numpy()) for b in lesson.batches()], world.edges()) > 0
@@ -159,7 +159,7 @@ def test_distinct_draws_are_distinct_and_even():
 
 def test_fixed_queries_all_come_up_before_any_repeats(world):
     recipe = evolve(default_recipe("bidag", world, 1), batch_size=2)
-    feed = Feed(world, recipe, ["1p"], 0)
+    feed = Feed(world, recipe, ["1p"], 0, steps=255)
     stocks = [feed.stock(number) for number in range(len(feed.edges.groups) // 510)]
     taken = np.concatenate([stock.ids[stock.order.ravel()] for stock in stocks])
     assert len(np.unique(taken, axis=0)) == len(taken) > 1000
@@ -192,7 +192,7 @@ def test_a_guess_is_an_answer_as_often_as_its_chance():
     graph = folq.load([("a", "r", "b"), ("c", "r", "d")])
     a, d = graph.entity_names.lookup("ad")
     guesses = Guesses(np.array([[a, 0, d]]), np.array([0.25], np.float32))
-    feed = Feed(graph, evolve(default_recipe("gqe", graph, 1), batch_size=1), ["1p"], 0, guesses)
+    feed = Feed(graph, evolve(default_recipe("gqe", graph, 1), batch_size=1), ["1p"], 0, guesses, steps=30)
     assert 30 < sum(feed.stock(number).answers.counts.max() == 2 for number in range(200)) < 70
 
 

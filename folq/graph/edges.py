@@ -52,7 +52,9 @@ class Edges:
 
     def has(self, sources: Ids, relations: Ids | int, targets: Ids) -> Mask:
         groups, found = self.group(sources, relations)
-        return found & find(self._edge_keys, groups << 32 | targets)[1]
+        kept = found.nonzero()[0]
+        found[kept] = find(self._edge_keys, (groups << 32 | targets).take(kept))[1]
+        return found
 
     def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> "Edges":
         groups = (self.group_relations & 1 == 0).nonzero()[0]

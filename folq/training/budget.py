@@ -27,6 +27,10 @@ class Budget:
         """What the recipes size a model by. For steps, a rough figure."""
         return self.seconds / 60 if self.seconds else (self.steps or 1) / _STEPS_PER_MINUTE
 
+    @property
+    def rough_steps(self) -> float:
+        return self.steps or self.minutes * _STEPS_PER_MINUTE
+
     def progress(self, steps_done: int) -> float:
         """From 0 to 1, and 1 or more when spent. It starts after the first step, which compiles kernels."""
         if steps_done <= 1:

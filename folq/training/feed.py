@@ -1,5 +1,6 @@
-"""The queries that training runs on, a stock of them for each few hundred steps."""
+"""The queries that training runs on, a stock of them for each thousand steps or so."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +14,8 @@ from folq.graph.sets import Ids, Sets
 from folq.training.recipes import Recipe
 from folq.training.sampler import Queries, one_hop, sample
 
-_USES_PER_STOCK, _MOST_STEPS_PER_STOCK = 1 << 17, 255
+# A quarter of these brings a query's repeats so close together that a short run loses 0.6 MRR.
+_USES_PER_STOCK, _MOST_STEPS_PER_STOCK = 1 << 19, 1020
 _ROUNDED_QUERIES = 1024  # Shares are met to one query in so many, however small the batch.
 # Over a sampled query, each with new positives and negatives. Drawing costs this much less. Intersections are the
 # cheapest to draw, and lose the most by repeating.
@@ -67,15 +69,21 @@ class Feed:
     """
 
     def __init__(
-        self, graph: Graph, recipe: Recipe, shapes: Sequence[str], seed: int, guesses: Guesses | None = None
+        self,
+        graph: Graph,
+        recipe: Recipe,
+        shapes: Sequence[str],
+        seed: int,
+        guesses: Guesses | None = None,
+        steps: float = math.inf,
     ) -> None:
-        """Of the recipe's shapes it takes those among `shapes` that the graph has."""
+        """Of the recipe's shapes it takes those among `shapes` that the graph has. A stock is for at most `steps`."""
         self.graph, self.edges, self.recipe = graph, graph.edges("train"), recipe
         self.seed, self.guesses = seed, guesses
-        most_steps = min(_MOST_STEPS_PER_STOCK, _USES_PER_STOCK // recipe.batch_size)
-        self.steps_per_stock = _CYCLE * max(1, most_steps // _CYCLE)
         published = {} if guesses else read_queries(graph, "train") or {}
         self.is_published = bool(published)
+        uses = _USES_PER_STOCK // (4 if published else 1)  # Those do not repeat, and have many answers.
+        self.steps_per_stock = _CYCLE * math.ceil(min(_MOST_STEPS_PER_STOCK, uses / recipe.batch_size, steps) / _CYCLE)
         fixed = {shape: Queries.of(shape, ids, *answers) for shape, (ids, answers) in published.items()}
         if not (guesses or recipe.emphasis):
             fixed.setdefault("1p", one_hop(self.edges))

@@ -46,7 +46,7 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     model = Model(name, backend.to(run.device), recipe.sizes, graph.entity_names, graph.relation_names, held_out)
 
     shapes = supported_shapes(backend.operators)
-    feed = Feed(graph, recipe, shapes, run.seed, _guesses(model, graph, recipe, run))
+    feed = Feed(graph, recipe, shapes, run.seed, _guesses(model, graph, recipe, run), budget.rough_steps)
     learner = Learner(backend, feed, run.bf16)
     validator = _Validator(model, backend, graph, shapes if run.validate else [], budget.minutes)
     if run.resumed and "learner" in run.resumed[1]:  # If not, it stopped while the teacher was training.
