@@ -12,6 +12,8 @@ from generate import ENTITIES, RELATIONS, dense_pattern, derivations, is_legal, 
 
 import folq
 from folq.backends.exact import Exact
+from folq.backends.protocol import Batch, roots_of
+from folq.backends.search.batches import search_batch
 
 WIDE = 10**9
 EVERY_ROW = 10**4
@@ -180,3 +182,28 @@ def test_a_search_past_the_work_limit_is_refused(trip, monkeypatch):
     monkeypatch.setenv("FOLQ_MAX_WORK", "1000")
     with pytest.raises(folq.QueryTooLarge, match="FOLQ_MAX_WORK"):
         folq.query("exists B, C: in(?A, B) and of(B, C) and in(?A, C)").answer(*trip)
+
+
+def test_a_batch_of_searches_equals_its_queries_singly():
+    rng, batched = np.random.default_rng(0), 0
+    for query, params, _, facts in cases(47, 300):
+        if len(query.columns) != 1 or not (roots := roots_of(query.program.plans)):
+            continue
+        graph = folq.load(sorted(facts))
+        model = predicting(
+            graph, {fact: rng.random() for fact in product(graph.entities, graph.relations, graph.entities)}
+        )
+        bounds = [2 * len(graph.relations) if slot.is_relation else len(graph.entities) for slot in query.program.slots]
+        ids, run = (
+            rng.integers(bounds, size=(4, len(bounds))),
+            (graph.edges(), graph.entity_names.sort_keys, model.backend, 2),
+        )
+        together = list(search_batch(Batch(roots, ids), *run))
+        singly = [next(search_batch(Batch(roots, row[None]), *run)) for row in ids]
+        for ours, theirs in zip(zip(*together, strict=True), zip(*singly, strict=True), strict=True):
+            assert np.array_equal(np.concatenate(ours), np.concatenate(theirs)), query
+        batched += len(together) == 1
+        for given in (None, model):
+            thrice = folq.answer_all([query] * 3, graph, given, params=params, top=2)
+            assert list(map(str, thrice)) == [str(query.answer(graph, given, params=params, top=2))] * 3
+    assert batched > 30
