@@ -35,6 +35,7 @@ ROLE_FEATURES = 7
 SOURCE_FEATURES = ROLE_FEATURES + 9
 PAIR_FEATURES = ROLE_FEATURES + RULE_CHANNELS + 11
 _CANDIDATES, _CANDIDATES_PER_STORED_TARGET = 400, 10
+_SCRATCH_ENTITIES = 1 << 22  # Over all threads. Each takes 116 bytes.
 _CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 22, 16
 
 
@@ -129,7 +130,7 @@ class Evidence:
         floor = -math.log(count) - 20 * _CANDIDATES / count  # An even share or, in a small graph, far less.
         inputs = self._table.numpy(), sources, relations, log_shares.numpy(), probes.numpy(), max(floor, STORED / 4)
         with kernel_threads() as threads:
-            if len(self._scratch.mass) < (threads := min(threads, len(sources))):
+            if len(self._scratch.mass) < (threads := min(threads, len(sources), max(2, _SCRATCH_ENTITIES // count))):
                 self._scratch = Scratch.of(threads, count)
             describe_candidates(self._index, self._rules, self._scratch, *inputs, offsets, targets, found, threads)
         places = (targets >= 0).nonzero()[0]
