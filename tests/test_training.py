@@ -193,7 +193,9 @@ def test_a_guess_is_an_answer_as_often_as_its_chance():
     a, d = graph.entity_names.lookup("ad")
     guesses = Guesses(np.array([[a, 0, d]]), np.array([0.25], np.float32))
     feed = Feed(graph, evolve(default_recipe("gqe", graph, 1), batch_size=1), ["1p"], 0, guesses, steps=30)
-    assert 30 < sum(feed.stock(number).answers.counts.max() == 2 for number in range(200)) < 70
+    stocks = map(feed.stock, range(100))
+    sizes = np.concatenate([stock.answers.counts[(stock.ids == [a, 0]).all(1)] for stock in stocks])
+    assert 0.17 < (sizes == 2).mean() < 0.33
 
 
 def test_the_teacher_guesses_held_out_facts_and_no_stored_one(world, monkeypatch):

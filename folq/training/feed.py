@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import torch
 from attrs import frozen
 from numpy.typing import NDArray
 
@@ -17,9 +19,10 @@ from folq.training.sampler import Queries, one_hop, sample
 # A quarter of these brings a query's repeats so close together that a short run loses 0.6 MRR.
 _USES_PER_STOCK, _MOST_STEPS_PER_STOCK = 1 << 19, 1020
 _ROUNDED_QUERIES = 1024  # Shares are met to one query in so many, however small the batch.
-# Over a sampled query, each with new positives and negatives. Drawing costs this much less. Intersections are the
-# cheapest to draw, and lose the most by repeating.
-_PASSES, _PASSES_OVER_INTERSECTIONS = 6, 3
+# Over a sampled query, each with new positives and negatives. Drawing costs this much less. A run too short for a
+# teacher has quick steps, and so makes more passes over the shapes that are costly to draw.
+_PASSES, _PASSES_IN_HASTE = 3, 6
+_GRAPHS = 4  # With guesses, for each stock.
 _SPARE_QUERIES = 64
 _PATHS, _CYCLE = ("1p", "2p", "3p"), 3  # In stages, the second of every three steps has no paths.
 
@@ -65,7 +68,7 @@ class Stock:
 class Feed:
     """Published queries where the graph's folder has them, else drawn ones. The seed alone decides each stock.
 
-    With `guesses`, every stock is drawn, each from another graph: the stored facts, and each guess by its chance.
+    With `guesses`, every stock is drawn, from a few new graphs: the stored facts, and each guess by its chance.
     """
 
     def __init__(
@@ -101,12 +104,14 @@ class Feed:
         roundings = max(2, _ROUNDED_QUERIES // size)
         offsets = (rng.integers(roundings, size=(len(shares), 1)) + 0.5) / roundings
         counts = np.diff((size * shares.cumsum(1) + offsets).astype(np.int64), prepend=0)
-        edges, pools, uses = self._guessed_edges(rng), [], []
+        graphs = [self._guessed_edges(self.guesses, rng) for _ in range(_GRAPHS)] if self.guesses else [self.edges]
+        pools, uses = [], []
         for shape, needed, usual in zip(self.shares, counts.sum(0), size * shares.sum(0), strict=True):
             if whole := self._fixed.get(shape):
                 pool = whole.take((number * round(usual) + np.arange(min(max(1, needed), len(whole)))) % len(whole))
             else:
-                pool = self._sample(shape, max(1, needed), rng, edges) or self._spares[shape]
+                parts = [self._sample(shape, max(1, -(-needed // len(graphs))), rng, edges) for edges in graphs]
+                pool = (Queries.concatenate(parts) if parts[1:] else parts[0]) or self._spares[shape]
             passes = np.tile(np.arange(len(pool)), (-(-needed // len(pool)), 1))
             pools.append(pool)
             uses.append(rng.permuted(passes, axis=1).ravel()[:needed])
@@ -121,16 +126,15 @@ class Feed:
         shares /= shares.sum(1, keepdims=True)
         return shares
 
-    def _guessed_edges(self, rng: np.random.Generator) -> Edges:
-        if not self.guesses:
-            return self.edges
-        guessed = self.guesses.facts[rng.random(len(self.guesses.chances), np.float32) < self.guesses.chances]
+    def _guessed_edges(self, guesses: Guesses, rng: np.random.Generator) -> Edges:
+        guessed = guesses.facts[rng.random(len(guesses.chances), np.float32) < guesses.chances]
         facts = np.concatenate([self.graph.facts("train"), guessed])
         return Edges(facts, self.edges.entity_count, len(self.graph.relations))
 
     def _sample(self, shape: str, uses: int, rng: np.random.Generator, edges: Edges) -> Queries:
         if shape != "1p":
-            passes = _PASSES_OVER_INTERSECTIONS if shape in ("2i", "3i") else _PASSES
-            return sample(shape, -(-uses // passes), rng, edges)
+            passes = _PASSES if self.guesses or shape in ("2i", "3i") else _PASSES_IN_HASTE
+            with ThreadPoolExecutor(torch.get_num_threads()) as cores:
+                return sample(shape, -(-uses // passes), rng, edges, cores=cores)
         weights = edges.groups.counts**self.recipe.emphasis
         return one_hop(edges).take(rng.choice(len(weights), uses, p=weights / weights.sum()))
