@@ -3,9 +3,11 @@
     python benchmarks/floors.py
 
 The peak rates are measured here: those of a large matrix product, and of reading 1 GB. A floor is the longer of two
-times: the kernel's operations at the first rate, and its bytes at the second. Every addition, multiplication,
-comparison or selection in a distance's formula counts as one operation, though only fused pairs reach the peak.
+times: the kernel's additions and multiplications at the first rate, and the bytes that it reads at the second.
+Comparisons, selections and writes count as free.
 """
+
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -14,13 +16,17 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 from update import CPU, updater, updates_timed
 
+import folq
+from folq.backends.fuzzy.evidence import Evidence
 from folq.backends.fuzzy.vectors import products_with
+from folq.backends.fuzzy.walks import describe_candidates
 from folq.backends.hardware import has_fast_bf16
 from folq.backends.registry import backend_class
 from folq.graph.sets import Sets
 from folq.training.optimisers import Adam, RowAdam
 from folq.training.ranking import filtered_ranks
 from folq.training.recipes import paper_recipe
+from folq.training.splits import learnable
 
 ENTITIES, MANY_ENTITIES, WIDTH = 14_505, 1 << 20, 400
 DISTANCES = ("bidag", "cyle", "query2box", "betae", "cone")
@@ -34,9 +40,8 @@ class Operations(TorchDispatchMode):
     count = 0
 
     def __torch_dispatch__(self, function, _, arguments=(), options=None):
-        result = function(*arguments, **(options or {}))
-        self.count += result.dim()  # A constant has no dimension, and costs nothing.
-        return result
+        self.count += function.overloadpacket.__name__ in ("add", "sub", "rsub", "mul")
+        return function(*arguments, **(options or {}))
 
 
 def operations(distance):
@@ -97,14 +102,25 @@ def distances(machine, name):
             )
 
 
+def walks(machine, graph):
+    """They read two numbers for each entity and a vector for each candidate. The walking itself counts as free."""
+    backend, edges = folq.train(graph, steps=1, validate=False, progress=False).backend, learnable(graph).edges("train")
+    with patch("folq.backends.fuzzy.evidence.describe_candidates", wraps=describe_candidates) as kernel:
+        rows = Evidence(backend, edges).describe(edges.group_sources[:256], edges.group_relations[:256])
+    size = 2 * rows.log_shares.nbytes + len(rows.candidates) * backend.entity_vectors[0].nbytes
+    machine.report(
+        "fuzzy: rule walks for 256 sources on world", lambda: describe_candidates(*kernel.call_args.args), size=size
+    )
+
+
 def other_kernels(machine):
     table, rate = torch.ones(MANY_ENTITIES, 128), torch.tensor(1e-3)
     table.grad, dense, by_rows = torch.ones_like(table), Adam([table]), RowAdam(table)
-    machine.report("Adam: a 512 MB table", lambda: dense.step(rate), size=7 * table.nbytes)
+    machine.report("Adam: a 512 MB table", lambda: dense.step(rate), size=4 * table.nbytes)
     ids = iter(torch.randint(MANY_ENTITIES, (6, 8192)))
     gradients = torch.ones(8192, 128)
     machine.report(
-        "Adam: 8,192 of its rows", lambda: by_rows.step(rate, next(ids), gradients), size=5 * gradients.nbytes
+        "Adam: 8,192 of its rows", lambda: by_rows.step(rate, next(ids), gradients), size=3 * gradients.nbytes
     )
     score, queries = products_with(table), torch.ones(16, 128)
     machine.report("fuzzy: 16 sources, a million targets", lambda: score(queries), 32 * table.numel(), table.nbytes)
@@ -122,7 +138,7 @@ def update(machine, name, graph):
         work()
     products = counter.get_total_flops() / updates_timed(CPU) / (machine.bf16_rate or machine.rate)
     pairs = sum(operations(backend.distance)) * 512 * 129 * sizes["dim"] / machine.rate
-    adam = 7 * sum(parameter.nbytes for parameter in backend.parameters()) / machine.bandwidth
+    adam = 4 * sum(parameter.nbytes for parameter in backend.parameters()) / machine.bandwidth
     show(f"{name}: a whole update, {kind}", time_of(work) / updates_timed(CPU), products + pairs + adam, "both")
 
 
@@ -131,5 +147,6 @@ if __name__ == "__main__":
     for name in DISTANCES:
         distances(machine, name)
     other_kernels(machine)
+    walks(machine, folq.load("world"))
     for name in DISTANCES[:2]:
         update(machine, name, graph)
