@@ -28,7 +28,7 @@ from folq.training.ranking import filtered_ranks
 from folq.training.recipes import paper_recipe
 from folq.training.splits import learnable
 
-ENTITIES, MANY_ENTITIES, WIDTH = 14_505, 1 << 20, 400
+ENTITIES, MANY_ENTITIES, WIDTH = 14_505, 1_000_000, 400
 DISTANCES = ("bidag", "cyle", "query2box", "betae", "cone")
 
 

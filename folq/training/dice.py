@@ -1,10 +1,13 @@
 """Random draws on a device. Their sizes never depend on their values, so the host need not wait for them."""
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch import Tensor
 
 _WIDE = 1 << 62
+_SEEDS_AT_ONCE = 64  # One at a time, from cold caches, each takes ten times as long.
 
 
 class Dice:
@@ -15,7 +18,7 @@ class Dice:
 
     def turn_to(self, step: int) -> int:
         """Returns the step's own seed."""
-        self._generator.manual_seed(own := int(np.random.SeedSequence([self.seed, step]).generate_state(1)[0]))
+        self._generator.manual_seed(own := _step_seeds(self.seed, step // _SEEDS_AT_ONCE)[step % _SEEDS_AT_ONCE])
         return own
 
     def below(self, bound: int, *shape: int) -> Tensor:
@@ -32,6 +35,12 @@ class Dice:
 
     def shuffled(self, values: Tensor) -> Tensor:
         return values[self.below(_WIDE, len(values)).argsort()]
+
+
+@lru_cache(maxsize=1)
+def _step_seeds(seed: int, block: int) -> list[int]:
+    steps = range(block * _SEEDS_AT_ONCE, (block + 1) * _SEEDS_AT_ONCE)
+    return [int(np.random.SeedSequence([seed, step]).generate_state(1)[0]) for step in steps]
 
 
 def is_repeat(ordered: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -47,6 +48,7 @@ class Stock:
     ids: Ids
     """[queries, slots], padded to the widest shape."""
     answers: Sets
+    """In 32 bits: they are most of a stock."""
     order: Ids
     """[steps, batch size]: rows of the table, shape after shape."""
     counts: Ids
@@ -61,7 +63,8 @@ class Stock:
         order = np.empty(len(kinds), np.int64)
         for kind, rows in enumerate(uses):
             order[kinds == kind] = firsts[kind] + rows
-        answers = Sets.concatenate([pool.answers for pool in pools])
+        members: Any = np.concatenate([pool.answers.members() for pool in pools], dtype=np.int32)
+        answers = Sets.packed(members, np.concatenate([pool.answers.counts for pool in pools]))
         return cls(tuple(pool.shape for pool in pools), ids, answers, order.reshape(len(counts), -1), counts)
 
 

@@ -71,7 +71,7 @@ class Lessons:
         rows, counts = shelf.order[place], team().own_counts(shelf.stock.counts[place])
         layout = tuple((shape, size) for shape, size in zip(shelf.stock.shapes, counts.tolist(), strict=True) if size)
         sizes, ids = shelf.counts[rows], shelf.ids[rows[own]]
-        positives = shelf.answers.take(dice.within(shelf.starts[rows], sizes, recipe.positives))
+        positives = shelf.answers.take(dice.within(shelf.starts[rows], sizes, recipe.positives)).long()
         if recipe.paper:  # Negatives may be answers: the filter in the released code never matches.
             weights, negatives = (sizes + 4).rsqrt(), dice.below(count, len(rows), recipe.negatives)
             return Lesson(layout, ids, (weights / weights.sum())[own], positives[own], negatives[own])
