@@ -35,7 +35,8 @@ class Query2Box(Embedding):
     def __init__(self, entity_count: int, direction_count: int, dim: int, gamma: float) -> None:
         super().__init__(entity_count, 1, dim, gamma)
         self.relations = self.table(direction_count, 2 * dim)
-        self.relations.weight.data[:, dim:].abs_()
+        if not self.relations.weight.is_meta:  # There, as when a model is loaded, `abs_` costs a second of imports.
+            self.relations.weight.data[:, dim:].abs_()
         self.attention, self.shrink = mlp(dim, dim, dim, activation=nn.ReLU), Shrink(dim, dim)
 
     def anchor(self, entities: Tensor) -> Tensor:
