@@ -44,7 +44,7 @@ def _slip(graph: Graph, entity: int, relation: int) -> str | None:
         place = "first" if relation & 1 else "second"
         return f"{quote(graph.relation_names.readable(link))} has {spelt} only as its {place} argument: swap the two?"
     if names.aliases.literal_text(graph.entities[entity]) is not None:
-        holders = edges.groups.take(groups).pairs()[1]
+        holders = edges.groups.take(groups).members()
         if len(fitting := holders[edges.group(holders, relation)[1]]):
             return f"{spelt} is a literal: did you mean {quote(names.readable(graph.entities[fitting[0]]))}?"
     return None

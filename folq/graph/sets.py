@@ -100,10 +100,9 @@ class Sets:
             return np.zeros(self.counts[0], np.int64), self.row(0)
         return np.arange(len(self)).repeat(self.counts), self.members()
 
-    def choose(self, rng: np.random.Generator, draws: int = 1) -> Ids:
-        """[rows, draws] uniform members, with replacement. No row may be empty."""
-        offsets = rng.integers(self.counts[:, None], size=(len(self), draws))
-        return np.take(self.values, self.starts[:, None] + offsets)
+    def choose(self, rng: np.random.Generator) -> Ids:
+        """A uniform member of each row. No row may be empty."""
+        return np.asarray(self.values[self.starts + rng.integers(self.counts)])
 
     def has(self, rows: Ids, values: Ids) -> Mask:
         """Whether each value is in the set of its row."""

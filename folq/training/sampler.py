@@ -144,7 +144,7 @@ def _ground(shape: str, size: int, rng: np.random.Generator, edges: Edges) -> Id
             if way_back is not None:
                 groups += (choices > 0) & (edges.group_relations[groups] >= way_back)
             ids[:, node.slot] = edges.group_relations[groups] ^ 1
-            grow(node.source, edges.groups.take(groups).choose(rng)[:, 0], ids[:, node.slot])
+            grow(node.source, edges.groups.take(groups).choose(rng), ids[:, node.slot])
         else:
             for operand in node.operands:  # Negated branches too, so that a negation always removes something.
                 grow(operand, entities, None)

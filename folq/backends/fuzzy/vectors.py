@@ -32,7 +32,7 @@ def products_with(table: Tensor) -> Callable[[Tensor], Tensor]:
 
 def sums_over(table: Tensor, sets: Sets, weights: Tensor | None = None) -> Tensor:
     """Each set's sum of rows of `table`, which `weights` scales. The rows are never gathered."""
-    members, starts = torch.tensor(sets.pairs()[1]), torch.from_numpy(sets.counts.cumsum() - sets.counts)
+    members, starts = torch.tensor(sets.members()), torch.from_numpy(sets.counts.cumsum() - sets.counts)
     scale = None if weights is None else weights[members]
     return torch.nn.functional.embedding_bag(members, table, starts, mode="sum", per_sample_weights=scale)
 
