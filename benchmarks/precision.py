@@ -2,7 +2,8 @@
 
     python benchmarks/precision.py DATA [--model NAME]... [--steps N] [--seeds N]
 
-Each seed trains once in each precision, on the same batches. Answering is always in fp32.
+Each seed trains once in each precision, on the same batches. Answering is always in fp32. Any change of rounding
+sends fuzzy's vectors elsewhere, as another seed would, so it needs the most seeds.
 """
 
 import argparse
@@ -17,15 +18,16 @@ BAR = 0.1
 
 def valid_mrr(graph, name, **options):
     model = folq.train(graph, name, validate=False, progress=False, **options)
-    result = folq.evaluate(model, graph, "valid", per_shape=200 if model.searches else 500, detailed=False)
+    result = folq.evaluate(model, graph, "valid", per_shape=500, detailed=False)
     return 100 * mean(metrics.mrr for metrics in result.values())
 
 
 def compare(graph, name, steps, seeds):
-    full, narrow = (
-        [valid_mrr(graph, name, steps=steps, seed=seed, precision=precision) for seed in range(seeds)]
-        for precision in ("fp32", "auto")
-    )
+    full, narrow = [], []
+    for seed in range(seeds):
+        full.append(valid_mrr(graph, name, steps=steps, seed=seed, precision="fp32"))
+        narrow.append(valid_mrr(graph, name, steps=steps, seed=seed, precision="auto"))
+        print(f"  seed {seed}   fp32 {full[-1]:.2f}  bf16 {narrow[-1]:.2f}", flush=True)
     costs = [a - b for a, b in zip(full, narrow, strict=True)]
     cost = f"costs {mean(costs):.3f} ± {stdev(costs) / seeds**0.5:.3f}"
     verdict = "meets" if mean(costs) <= BAR else "MISSES"

@@ -194,7 +194,9 @@ class Traversal:
     def _contains_all(self, parts: Sequence[Node], rows: Bindings, entities: Ids) -> Mask:
         inside = np.ones(rows.size, bool)
         for part in sorted(parts, key=lambda part: (not part.is_tree, len(part.inputs))):  # Cheapest first.
-            if len(kept := inside.nonzero()[0]):
+            if len(kept := inside.nonzero()[0]) == rows.size > 0:
+                inside &= self.contains(part, rows, entities)
+            elif len(kept):
                 inside[kept] = self.contains(part, rows.take(kept), entities[kept])
         return inside
 

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from folq.graph.sets import Ids, Mask, Sets, distinct, find
 
 _MANY_KEYS, _WORDS_PER_GROUP = 2048, 4
+_LEAST_SIEVE_CELLS_PER_EDGE = 4
+_SCATTER = 0x61C8864680B583EB  # Knuth's multiplicative hash.
 
 
 def renumber(facts: Ids, entity_ids: Ids, relation_ids: Ids) -> Ids:
@@ -32,13 +34,16 @@ class Edges:
         counts = np.bincount(self._edge_keys >> 32, minlength=len(self._keys))
         self.groups = Sets.packed(self._edge_keys & 0xFFFFFFFF, counts)
         self.group_sources, self.group_relations = np.divmod(self._keys, self.direction_count)
+        self._sieve_bits = (_LEAST_SIEVE_CELLS_PER_EDGE * len(self._edge_keys)).bit_length()
 
     def _key(self, sources: Ids, relations: Ids | int) -> Ids:
         return sources * self.direction_count + relations
 
     def group(self, sources: Ids, relations: Ids | int) -> tuple[Ids, Mask]:
         """The number of each (source, relation)'s group, and whether it has one."""
-        keys = self._key(sources, relations)
+        return self._find(self._key(sources, relations))
+
+    def _find(self, keys: Ids) -> tuple[Ids, Mask]:
         if len(keys) < _MANY_KEYS or self._bitmap is None:
             return find(self._keys, keys)
         words, groups_before = self._bitmap
@@ -51,9 +56,11 @@ class Edges:
         return Sets(self.groups.values, self.groups.starts[groups], self.groups.counts[groups] * found)
 
     def has(self, sources: Ids, relations: Ids | int, targets: Ids) -> Mask:
-        groups, found = self.group(sources, relations)
-        kept = found.nonzero()[0]
-        found[kept] = find(self._edge_keys, (groups << 32 | targets).take(kept))[1]
+        keys, found = self._key(sources, relations), np.zeros(len(targets), bool)
+        many = len(keys) >= _MANY_KEYS
+        kept = self._sieve.take(self._cells(keys, targets)).nonzero()[0] if many else np.arange(len(keys))
+        groups, is_group = self._find(keys.take(kept))
+        found[kept] = is_group & find(self._edge_keys, groups << 32 | targets.take(kept))[1]
         return found
 
     def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> "Edges":
@@ -72,6 +79,17 @@ class Edges:
         np.add.at(words, self._keys >> 6, np.uint64(1) << (self._keys & 63).view(np.uint64))
         counts = np.bitwise_count(words).astype(np.int64)
         return words, counts.cumsum() - counts
+
+    @cached_property
+    def _sieve(self) -> Mask:
+        """True in each edge's cell. Most tested edges are absent, and an empty cell says so without a search."""
+        sieve = np.zeros(1 << self._sieve_bits, bool)
+        sieve[self._cells(self._keys.repeat(self.groups.counts), self.groups.values)] = True
+        return sieve
+
+    def _cells(self, keys: Ids, targets: Ids) -> Ids:
+        """A group's edges lie in one stretch, so that testing many of its targets stays in the cache."""
+        return np.asarray(((keys * _SCATTER >> 32) + targets) & ((1 << self._sieve_bits) - 1))
 
     @cached_property
     def linked(self) -> Ids:

@@ -52,14 +52,15 @@ class VectorLearner:
         recipe, dtype = self.recipe, self._dtype
         columns, sources, relations, targets, correction = self._draw()
         sources, relations, targets = (rows[team().share] for rows in (sources, relations, targets))
-        table, correction = self.entities.index_select(0, columns), correction.to(dtype)
+        table = self.entities.index_select(0, columns)
         head, relation = table.index_select(0, sources), self.relations.index_select(0, relations)
         queries, narrow_table = product(head, relation).to(dtype), table.to(dtype)
-        logits = torch.addmm(correction, queries, narrow_table.T)
+        # Only the products are narrow. A well-learned target's error is a small difference, which bf16 would round off.
+        logits = (queries @ narrow_table.T).float().add_(correction)
         logits.scatter_(1, targets, logits.gather(1, targets) - correction[targets])  # These are there for certain.
-        errors = logits.softmax(1)
-        loss = -errors.gather(1, targets).float().clamp(min=1e-30).log().sum() / (self.batch_size * recipe.positives)
-        errors.scatter_add_(1, targets, torch.full_like(targets, -1 / recipe.positives, dtype=dtype))
+        errors = torch.softmax(logits, 1, out=logits if logits.is_cpu else None)
+        loss = -errors.gather(1, targets).clamp(min=1e-30).log().sum() / (self.batch_size * recipe.positives)
+        errors = errors.scatter_add_(1, targets, errors.new_full(targets.shape, -1 / recipe.positives)).to(dtype)
 
         pull, tail = (errors @ narrow_table).float(), table.index_select(0, targets[:, 0])
         gradient, relation_gradient = (errors.T @ queries).float(), torch.zeros_like(self.relations)
