@@ -108,12 +108,22 @@ class Feed:
         offsets = (rng.integers(roundings, size=(len(shares), 1)) + 0.5) / roundings
         counts = np.diff((size * shares.cumsum(1) + offsets).astype(np.int64), prepend=0)
         graphs = [self._guessed_edges(self.guesses, rng) for _ in range(_GRAPHS)] if self.guesses else [self.edges]
+        needs = dict(zip(self.shares, counts.sum(0).tolist(), strict=True))
+        with ThreadPoolExecutor(torch.get_num_threads()) as cores:
+            drawn = {
+                shape: [
+                    cores.submit(self._sample, shape, max(1, -(-needed // len(graphs))), own, edges)
+                    for own, edges in zip(rng.spawn(len(graphs)), graphs, strict=True)
+                ]
+                for shape, needed in needs.items()
+                if shape not in self._fixed
+            }
         pools, uses = [], []
-        for shape, needed, usual in zip(self.shares, counts.sum(0), size * shares.sum(0), strict=True):
+        for (shape, needed), usual in zip(needs.items(), size * shares.sum(0), strict=True):
             if whole := self._fixed.get(shape):
                 pool = whole.take((number * round(usual) + np.arange(min(max(1, needed), len(whole)))) % len(whole))
             else:
-                parts = [self._sample(shape, max(1, -(-needed // len(graphs))), rng, edges) for edges in graphs]
+                parts = [task.result() for task in drawn.pop(shape)]
                 pool = (Queries.concatenate(parts) if parts[1:] else parts[0]) or self._spares[shape]
             passes = np.tile(np.arange(len(pool)), (-(-needed // len(pool)), 1))
             pools.append(pool)
@@ -137,7 +147,6 @@ class Feed:
     def _sample(self, shape: str, uses: int, rng: np.random.Generator, edges: Edges) -> Queries:
         if shape != "1p":
             passes = _PASSES if self.guesses or shape in ("2i", "3i") else _PASSES_IN_HASTE
-            with ThreadPoolExecutor(torch.get_num_threads()) as cores:
-                return sample(shape, -(-uses // passes), rng, edges, cores=cores)
+            return sample(shape, -(-uses // passes), rng, edges)
         weights = edges.groups.counts**self.recipe.emphasis
         return one_hop(edges).take(rng.choice(len(weights), uses, p=weights / weights.sum()))

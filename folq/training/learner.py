@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from folq.backends.embedding import Embedding
 from folq.backends.hardware import seeded
+from folq.training.dice import step_seed
 from folq.training.feed import Feed
 from folq.training.lessons import Lesson, Lessons
 from folq.training.losses import backpropagate
@@ -36,7 +37,7 @@ class Learner:
         lesson = self.lessons.at(self.steps)
         self.rate.fill_(self.recipe.learning_rate * self._schedule(progress))
         # Dropout on a CPU follows the run's own seed, so that a seed decides the model, resumed or not.
-        with seeded(self.lessons.dice.turn_to(self.steps) + 1) if self._drops else nullcontext():
+        with seeded(step_seed(self.feed.seed, self.steps) + 1) if self._drops else nullcontext():
             loss = self._replay(self._update, lesson) if self._replay else self._update(lesson)
         self.steps += 1
         return loss

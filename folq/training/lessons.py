@@ -19,6 +19,7 @@ from folq.training.feed import Feed, Stock
 from folq.training.team import team
 
 _STOCKS_AHEAD = 2
+_QUERIES_AT_ONCE, _MOST_STEPS_AT_ONCE = 1 << 14, 32  # Drawn for one step alone, most of the cost is in the calls.
 
 
 class Lesson(NamedTuple):
@@ -41,6 +42,16 @@ class Lesson(NamedTuple):
         return [Placed(roots_of(template(shape, "dnf").plans), ids) for (shape, _), ids in parts]
 
 
+class _Draw(NamedTuple):
+    """A step's whole batch."""
+
+    rows: Tensor
+    ids: Tensor
+    weights: Tensor
+    positives: Tensor
+    negatives: Tensor
+
+
 class Shelf:
     """A stock on a device."""
 
@@ -59,27 +70,39 @@ class Lessons:
     def __init__(self, feed: Feed, device: torch.device) -> None:
         self.feed, self.device, self.dice = feed, device, Dice(feed.seed, device)
         self._shelved: tuple[int, Shelf] | None = None
+        self._steps_at_once = min(_MOST_STEPS_AT_ONCE, max(1, _QUERIES_AT_ONCE // feed.recipe.batch_size))
+        self._drawn: tuple[int, list[_Draw]] | None = None
         self._coming: dict[int, Future[Stock]] = {}
         self._workers = ThreadPoolExecutor(_STOCKS_AHEAD)
         self._column_of = np.full(feed.edges.entity_count, -1, np.int32)
 
     def at(self, step: int) -> Lesson:
-        recipe, count, dice, own = self.feed.recipe, self.feed.edges.entity_count, self.dice, team().share
         number, place = divmod(step, self.feed.steps_per_stock)
-        shelf = self._shelf(number)
-        dice.turn_to(step)
-        rows, counts = shelf.order[place], team().own_counts(shelf.stock.counts[place])
+        shelf, late = self._shelf(number), place % self._steps_at_once
+        if self._drawn is None or self._drawn[0] != step - late:
+            self.dice.turn_to(step - late)
+            self._drawn = step - late, self._draw(shelf, shelf.order[place - late :][: self._steps_at_once])
+        *own, negatives = self._drawn[1][late]
+        rows, ids, weights, positives = (tensor[team().share] for tensor in own)
+        counts = team().own_counts(shelf.stock.counts[place])
         layout = tuple((shape, size) for shape, size in zip(shelf.stock.shapes, counts.tolist(), strict=True) if size)
-        sizes, ids = shelf.counts[rows], shelf.ids[rows[own]]
+        if self.feed.recipe.paper:
+            return Lesson(layout, ids, weights, positives, negatives[team().share])
+        return Lesson(layout, ids, weights, positives, negatives, self._ignored(shelf, rows, negatives))
+
+    def _draw(self, shelf: Shelf, rows: Tensor) -> list[_Draw]:
+        """`rows` is [steps, batch size]."""
+        recipe, count, dice, sizes = self.feed.recipe, self.feed.edges.entity_count, self.dice, shelf.counts[rows]
         positives = shelf.answers.take(dice.within(shelf.starts[rows], sizes, recipe.positives)).long()
         if recipe.paper:  # Negatives may be answers: the filter in the released code never matches.
-            weights, negatives = (sizes + 4).rsqrt(), dice.below(count, len(rows), recipe.negatives)
-            return Lesson(layout, ids, (weights / weights.sum())[own], positives[own], negatives[own])
-        size = min(count, recipe.negatives)
-        borrowed = dice.shuffled(positives[:, 0])[: int(recipe.borrowed_share * size) * (size < count)]
-        negatives = torch.cat([borrowed, dice.distinct(count, size - len(borrowed))]).sort().values
-        weights = torch.full((len(ids),), 1 / len(rows), device=self.device)
-        return Lesson(layout, ids, weights, positives[own], negatives, self._ignored(shelf, rows[own], negatives))
+            weights, negatives = (sizes + 4).rsqrt(), dice.below(count, *rows.shape, recipe.negatives)
+        else:
+            weights, size = torch.ones(rows.shape, device=self.device), min(count, recipe.negatives)
+            borrowed = dice.shuffled(positives[..., 0])[:, : int(recipe.borrowed_share * size) * (size < count)]
+            negatives = (
+                torch.cat([borrowed, dice.distinct(count, len(rows), size - borrowed.shape[1])], 1).sort().values
+            )
+        return list(map(_Draw, rows, shelf.ids[rows], weights / weights.sum(1, keepdim=True), positives, negatives))
 
     def _ignored(self, shelf: Shelf, rows: Tensor, negatives: Tensor) -> Tensor:
         repeats = is_repeat(negatives)

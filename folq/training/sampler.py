@@ -1,8 +1,6 @@
 """Random queries of the 14 shapes, drawn backwards from an answer as the BetaE benchmark draws them."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
-from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -19,7 +17,7 @@ from folq.graph.sets import Ids, Mask, Sets
 MOST_HARD_ANSWERS = 100
 _MOST_ANSWERS = 20_000  # A query through a hub of a large graph costs much and teaches little.
 _MOST_ANSWERS_IN_ALL = 10_000_000
-_DRAWS_PER_ROUND, _PER_TASK = 4096, 1100
+_DRAWS_PER_ROUND = 4096
 # After so many draws, the graph is taken to have no more queries of the shape.
 _DRAWS_PER_QUERY, _DRAWS_PER_HELD_OUT_QUERY, _LEAST_DRAWS = 6, 200, 20_000
 
@@ -59,18 +57,10 @@ def shape_batch(shape: str, ids: Ids, union: str = "dnf") -> Batch:
     return Batch(roots_of(template(shape, union).plans), ids)
 
 
-def sample(
-    shape: str,
-    count: int,
-    rng: np.random.Generator,
-    full: Edges,
-    small: Edges | None = None,
-    cores: Executor | None = None,
-) -> Queries:
+def sample(shape: str, count: int, rng: np.random.Generator, full: Edges, small: Edges | None = None) -> Queries:
     """Up to `count` distinct queries with answers in `full`; fewer, or none, if the graph has few.
 
     With `small`, a subset of `full`, each query has between 1 and 100 hard answers that `small` lacks.
-    `cores` share the work of answering, and do not change the result.
     """
     if shape == "1p":
         every = one_hop(full, small)
@@ -86,10 +76,8 @@ def sample(
             break
         if small is None:  # Nearly every draw has answers.
             fresh = fresh[: 16 + (count - found) * 9 // 8]
-        answer = partial(_answered, shape, full=full, small=small)
-        for part in cores.map(answer, np.array_split(fresh, 1 + len(fresh) // _PER_TASK)) if cores else [answer(fresh)]:
-            parts.append(part)
-            found, answers = found + len(part), answers + int(part.answers.counts.sum() + part.easy.counts.sum())
+        parts.append(part := _answered(shape, fresh, full, small))
+        found, answers = found + len(part), answers + int(part.answers.counts.sum() + part.easy.counts.sum())
     return Queries.concatenate(parts).take(slice(count))
 
 
