@@ -30,6 +30,7 @@ class VectorLearner:
         )
         self._squares = [torch.full_like(table, 1e-20) for table in (self.entities, self.relations)]
         self._dtype = torch.bfloat16 if bf16 else torch.float32
+        self._kept: dict[tuple[str, torch.dtype], Tensor] = {}
         chances = edges.groups.counts**recipe.emphasis
         chances /= chances.sum()
         groups, targets = edges.groups.pairs()
@@ -52,24 +53,28 @@ class VectorLearner:
         recipe, dtype = self.recipe, self._dtype
         columns, sources, relations, targets, correction = self._draw()
         sources, relations, targets = (rows[team().share] for rows in (sources, relations, targets))
-        table = self.entities.index_select(0, columns)
+        table = self._rows("table", self.entities, columns)
         head, relation = table.index_select(0, sources), self.relations.index_select(0, relations)
-        queries, narrow_table = product(head, relation).to(dtype), table.to(dtype)
+        queries, narrow_table = product(head, relation).to(dtype), self._cast("table", table, dtype)
         # Only the products are narrow. A well-learned target's error is a small difference, which bf16 would round off.
-        logits = (queries @ narrow_table.T).float().add_(correction)
+        logits = self._multiplied("logits", queries, narrow_table.T).add_(correction)
         logits.scatter_(1, targets, logits.gather(1, targets) - correction[targets])  # These are there for certain.
         errors = torch.softmax(logits, 1, out=logits if logits.is_cpu else None)
         loss = -errors.gather(1, targets).clamp(min=1e-30).log().sum() / (self.batch_size * recipe.positives)
-        errors = errors.scatter_add_(1, targets, errors.new_full(targets.shape, -1 / recipe.positives)).to(dtype)
+        errors.scatter_add_(1, targets, errors.new_full(targets.shape, -1 / recipe.positives))
+        errors = self._cast("logits", errors, dtype)
 
-        pull, tail = (errors @ narrow_table).float(), table.index_select(0, targets[:, 0])
-        gradient, relation_gradient = (errors.T @ queries).float(), torch.zeros_like(self.relations)
+        pull, tail = self._multiplied("pull", errors, narrow_table), table.index_select(0, targets[:, 0])
+        gradient, relation_gradient = self._multiplied("gradient", errors.T, queries), torch.zeros_like(self.relations)
         gradient.index_add_(0, sources, self._with_n3(product(relation, pull, conjugate_left=True), head))
         gradient.index_add_(0, targets[:, 0], self._with_n3(torch.zeros_like(tail), tail))
         relation_gradient.index_add_(0, relations, self._with_n3(product(head, pull, conjugate_left=True), relation))
         team().add_up(gradient, relation_gradient, loss)
 
-        rate, squares = recipe.learning_rate * min(1, 2 * (1 - progress)), self._squares[0].index_select(0, columns)
+        rate, squares = (
+            recipe.learning_rate * min(1, 2 * (1 - progress)),
+            self._rows("squares", self._squares[0], columns),
+        )
         self._squares[0].index_copy_(0, columns, squares.addcmul_(gradient, gradient))  # Adagrad, on these rows.
         self.entities.index_copy_(0, columns, table.addcmul_(gradient, squares.rsqrt_(), value=-rate))
         self._squares[1].addcmul_(relation_gradient, relation_gradient)
@@ -88,6 +93,23 @@ class VectorLearner:
         )
         for table, values in tables:
             table.copy_(values)
+
+    def _room(self, name: str, dtype: torch.dtype, *shape: int) -> Tensor:
+        """The same memory at every step. Fresh pages would cost a CPU a quarter of its time."""
+        if (name, dtype) not in self._kept:
+            self._kept[name, dtype] = self.entities.new_empty(shape, dtype=dtype)
+        return self._kept[name, dtype].resize_(shape)
+
+    def _rows(self, name: str, table: Tensor, ids: Tensor) -> Tensor:
+        return torch.index_select(table, 0, ids, out=self._room(name, table.dtype, len(ids), table.shape[1]))
+
+    def _cast(self, name: str, values: Tensor, dtype: torch.dtype) -> Tensor:
+        return values if values.dtype == dtype else self._room(name, dtype, *values.shape).copy_(values)
+
+    def _multiplied(self, name: str, left: Tensor, right: Tensor) -> Tensor:
+        """The product in fp32, whatever the factors are."""
+        narrow = torch.mm(left, right, out=self._room(name, left.dtype, len(left), right.shape[1]))
+        return self._cast(name, narrow, torch.float32)
 
     def _with_n3(self, gradient: Tensor, vectors: Tensor) -> Tensor:
         """Add the gradient of the cubed moduli."""
