@@ -93,6 +93,23 @@ def test_a_checkpoint_serves_only_its_own_run(stopped, graph, options, message):
     assert contents(stopped) == before
 
 
+@pytest.mark.parametrize("options", [{}, {"resume": True}, {"overwrite": True}])
+def test_a_folder_takes_one_run_at_a_time(tmp_path, monkeypatch, options):
+    alone, refusals = train(RING, steps=6), []
+
+    def intrude():
+        with pytest.raises(folq.ModelError, match="another run is training") as refusal:
+            train(RING, steps=2, seed=1, out=tmp_path, **options)
+        refusals.append(refusal)
+
+    monkeypatch.setattr(checkpoints, "_FIRST_AFTER", 3600)  # Nothing on the disk tells of the first run.
+    interrupt_at(monkeypatch, [3], intrude)
+    train(RING, steps=6, out=tmp_path)
+    assert len(refusals) == 1
+    assert same_weights(folq.load_model(tmp_path), alone)
+    assert len(contents(tmp_path)) == 3
+
+
 def test_resume_replaces_nothing_else(tmp_path, cyle):
     cyle.save(tmp_path / "model")
     for folder, message in ((tmp_path / "model", "another run"), (tmp_path, "other files")):

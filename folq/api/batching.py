@@ -11,6 +11,7 @@ from folq.api.rows import Known, Selection, known_rows, ranked_rows, searched_ro
 from folq.backends.arrays import ABOVE_ZERO, arrays_of
 from folq.backends.exact import answer_rows, answer_sets, contains, suits_batching
 from folq.backends.model import Model
+from folq.backends.packing import packed
 from folq.backends.protocol import Batch, roots_of
 from folq.backends.search.batches import search_batch
 from folq.backends.search.scores import Search
@@ -74,19 +75,17 @@ def _chunks(
             absences, unrefuted = tuple(map(needs_absence, program.conjuncts)), program.unrefuted if embeds else None
             kind = roots_of(program.plans), len(program.slots), absences, unrefuted and roots_of(unrefuted)
         kinds[kind].append(position)
-    chunk, room = [], capacity
-    for positions in kinds.values():
-        program = programs[positions[0]]
-        # Several columns may have far more rows than there are entities.
-        cost = max(1, len(program.plans)) if len(program.answers) == 1 else capacity
-        while positions:
-            taken, positions = positions[: -(-room // cost)], positions[-(-room // cost) :]
-            chunk.append(_Group(program, taken, np.array([ids[position] for position in taken], np.int64)))
-            if (room := room - cost * len(taken)) <= 0:
-                yield chunk
-                chunk, room = [], capacity
-    if chunk:
-        yield chunk
+
+    def group(positions: list[int]) -> _Group:
+        return _Group(programs[positions[0]], positions, np.array([ids[position] for position in positions], np.int64))
+
+    def cost(program: Program) -> int:
+        """Several columns may have far more rows than there are entities."""
+        return max(1, len(program.plans)) if len(program.answers) == 1 else capacity
+
+    alike = list(kinds.values())
+    for chunk in packed(((len(positions), cost(programs[positions[0]])) for positions in alike), capacity):
+        yield [group(alike[number][rows]) for number, rows in chunk]
 
 
 def _known(group: _Group, graph: Graph) -> list[Known]:

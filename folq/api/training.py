@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from contextlib import closing
 from numbers import Integral, Real
 from time import monotonic
 from typing import Any, cast
@@ -96,9 +97,9 @@ def train(
     if recipe.batch_size < team().size:
         raise ModelError(f"a batch of {recipe.batch_size} cannot be shared among {team().size} processes")
     checkpoints = Checkpoints(out if team().leads else None, identity)
-    found = team().from_leader(lambda: checkpoints.open(resume, overwrite, torch.device("cpu")))
-    earlier, state = found or (None, None)
-    with reporting(progress and team().leads) as reporter:
+    with closing(checkpoints), reporting(progress and team().leads) as reporter:
+        found = team().from_leader(lambda: checkpoints.open(resume, overwrite, torch.device("cpu")))
+        earlier, state = found or (None, None)
         if earlier and state is None:
             reporter.say(f"The run in {out} is finished already")
             cast(torch.nn.Module, earlier.backend).to(target)

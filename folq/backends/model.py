@@ -10,6 +10,7 @@ import numpy as np
 from attrs import Factory, define, evolve, field, fields, frozen
 
 from folq.backends.arrays import FINITE, arrays_of
+from folq.backends.packing import packed
 from folq.backends.protocol import Backend, Batch, LinkPredictor, Links, Rows, Scores
 from folq.backends.search.batches import score_batches
 from folq.backends.shortlist import Shortlist, shortlists
@@ -157,15 +158,5 @@ class Model:
 
 def _chunks(batches: Sequence[Batch], capacity: int) -> Iterator[list[Batch]]:
     """Regroup queries, in order, so that a chunk has about `capacity` disjuncts."""
-    chunk: list[Batch] = []
-    room = capacity
-    for batch in batches:
-        start = 0
-        while start < len(batch):
-            chunk.append(part := Batch(batch.roots, batch.ids[start : start + max(1, room // len(batch.roots))]))
-            start, room = start + len(part), room - len(part) * len(batch.roots)
-            if room <= 0:
-                yield chunk
-                chunk, room = [], capacity
-    if chunk:
-        yield chunk
+    for chunk in packed(((len(batch), len(batch.roots)) for batch in batches), capacity):
+        yield [Batch(batches[number].roots, batches[number].ids[rows]) for number, rows in chunk]

@@ -22,7 +22,7 @@ from folq.errors import ModelError
 from folq.graph.vocabulary import Vocabulary
 
 FORMAT, VERSION = "folq-model", 1
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINT, LOCK = "checkpoint.safetensors", ".folq-lock"
 _SETTINGS, _NAMES, _WEIGHTS = _FILES = "settings.json", "names.json", "model.safetensors"
 _INCOMING = ".folq-incoming"
 """Three files cannot be replaced in one step. So they arrive here in one, and count as the folder's until moved."""
@@ -39,7 +39,7 @@ def check_destination(folder: Folder, overwrite: bool) -> None:
     """Refuse, before any work is done, a folder that could not or should not be written."""
     path = Path(folder).expanduser().absolute()
     with writing(folder):
-        present = path.exists() and any(not entry.name.startswith(SCRATCH_PREFIX) for entry in path.iterdir())
+        present = path.exists() and any(not entry.name.startswith((SCRATCH_PREFIX, LOCK)) for entry in path.iterdir())
         tempfile.TemporaryFile(dir=next(place for place in (path, *path.parents) if place.exists())).close()
     if present and not (holds_model(path) or (path / CHECKPOINT).exists()):
         raise ModelError(f"{folder} holds other files", hint="Choose a new or empty folder.")

@@ -6,12 +6,13 @@ import shutil
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 
 from folq.backends import storage
 from folq.backends.bundle import read_bundle, write_bundle
@@ -38,6 +39,23 @@ def fingerprint(graph: Graph) -> str:
     return digest.hexdigest()
 
 
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two runs would replace each other's checkpoints and model. The system frees the lock of a killed one."""
+    with storage.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(folder / storage.LOCK).acquire(blocking=False)
+        except Timeout:
+            raise ModelError(f"another run is training in {folder}", hint="Choose another folder.") from None
+    with held:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes no open file.
+                (folder / storage.LOCK).unlink()
+
+
 class Checkpoints:
     """With no `folder` it keeps nothing. `identity` is the graph and the settings, which a resumed run must share."""
 
@@ -46,9 +64,10 @@ class Checkpoints:
         self._gap, self._due = _FIRST_AFTER, monotonic() + _FIRST_AFTER
         self._signal: int | None = None
         self._handlers: dict[int, Any] = {}
+        self._held = ExitStack()
 
     def open(self, resume: bool, overwrite: bool, device: torch.device) -> tuple[Model, State | None] | None:
-        """What there is to go on from. A finished run has no state."""
+        """What there is to go on from. A finished run has no state; any other keeps the folder until `close`."""
         if self.folder is None:
             if resume:
                 raise ModelError("resuming needs the run's folder", hint="Pass it as out=.")
@@ -62,9 +81,13 @@ class Checkpoints:
         if found and found[1] is None:
             return found
         storage.check_destination(self.folder, overwrite or found is not None)
+        self._held.enter_context(_alone_in(self.folder))
         for leftover in self.folder.glob(f"{SCRATCH_PREFIX}*"):
             shutil.rmtree(leftover, ignore_errors=True)
         return found
+
+    def close(self) -> None:
+        self._held.close()
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
