@@ -12,6 +12,7 @@ import torch
 import folq
 from folq.backends.cache import ArrayCache
 from folq.backends.exact import answer_sets
+from folq.backends.fuzzy import vectors
 from folq.backends.fuzzy.evidence import ROLE_FEATURES, Evidence
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
 from folq.cli.main import main
@@ -164,3 +165,10 @@ def test_the_command_shows_reasons(fuzzy, tmp_path, capsys):
     assert np.prod([fact["score"] for fact in row["why"]["facts"]]) == pytest.approx(row["score"], rel=1e-4)
     assert main([*ask, "--format", "json", "--min-score", "1"]) == 0
     assert json.loads(capsys.readouterr().out) == []
+
+
+@pytest.mark.parametrize("rows", [5, 64, 150])
+def test_a_table_scored_in_blocks_gives_the_plain_products(monkeypatch, rows):
+    monkeypatch.setattr(vectors, "_ROWS_AT_ONCE", 64)
+    queries, table = torch.randn(3 + rows, 32, generator=torch.Generator().manual_seed(0)).split([3, rows])
+    torch.testing.assert_close(vectors.products_with(table)(queries), queries @ table.T)

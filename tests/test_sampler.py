@@ -4,6 +4,7 @@ import pytest
 import folq
 from folq.api.sampling import spell
 from folq.compiler.shapes import NEGATION_SHAPES, SHAPES
+from folq.graph.edges import Edges
 from folq.training.sampler import sample
 from folq.training.splits import choose_held_out, with_valid
 
@@ -35,6 +36,17 @@ def test_no_chain_turns_back_and_no_branch_repeats(world):
 def test_one_hop_queries_are_all_enumerated(world):
     expected = {(h, r, "out") for h, r, _ in world.triples()} | {(t, r, "in") for _, r, t in world.triples()}
     assert len(sample("1p", 10**6, np.random.default_rng(0), world.edges())) == len(expected)
+
+
+@pytest.mark.parametrize(("entities", "facts"), [(40, 0), (40, 3), (40, 2000), (2_000_000, 3000)])
+def test_many_edges_tested_at_once_are_found_as_in_a_set(entities, facts):
+    rng = np.random.default_rng(0)
+    stored, others = (rng.integers([entities, 3, entities], size=(count, 3)) for count in (facts, 20_000))
+    asked = np.concatenate([stored, others, stored[:, ::-1], stored ^ [0, 0, 1]])
+    known, edges = set(map(tuple, stored.tolist())), Edges(stored, entities, 3)
+    expected, (heads, relations, tails) = [tuple(fact) in known for fact in asked.tolist()], asked.T
+    assert edges.has(heads, 2 * relations, tails).tolist() == expected
+    assert edges.has(tails, 2 * relations + 1, heads).tolist() == expected
 
 
 def test_a_shape_that_the_graph_lacks_comes_back_empty():

@@ -1,4 +1,5 @@
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from folq.api import training
 from folq.backends.exact import Exact
 from folq.backends.protocol import Batch
 from folq.backends.registry import backend_class
-from folq.training import budget, learner, recipes, trainer
+from folq.training import budget, feed, learner, recipes, trainer
 from folq.training.dice import Dice
 from folq.training.feed import Feed, Guesses
 from folq.training.fuzzy.learner import VectorLearner
@@ -150,9 +151,22 @@ def test_a_lesson_has_true_positives_and_ignores_exactly_the_answers_and_repeats
         assert (lesson.ignored.numpy() == answers[:, lesson.negatives] | repeats).all()
 
 
+def test_a_lesson_depends_neither_on_those_before_it_nor_on_the_cores(world, monkeypatch):
+    recipe = evolve(default_recipe("bidag", world, 3), batch_size=100)
+
+    def lessons(threads, steps):
+        monkeypatch.setattr(feed, "ThreadPoolExecutor", lambda _: ThreadPoolExecutor(threads))
+        own = Lessons(Feed(world, recipe, list(recipe.shares), 0, steps=45), torch.device("cpu"))
+        return {step: [part.tolist() for part in own.at(step)[1:]] for step in steps}
+
+    in_order, scattered = lessons(1, range(60)), lessons(4, [59, 31, 32, 44, 45, 0])
+    assert all(in_order[step] == lesson for step, lesson in scattered.items())
+    assert len({tuple(negatives) for *_, negatives, _ in in_order.values()}) == 60
+
+
 def test_distinct_draws_are_distinct_and_even():
     dice = Dice(0, torch.device("cpu"))
-    draws = torch.stack([dice.distinct(13, 9) for _ in range(2000)])
+    draws = dice.distinct(13, 2000, 9)
     assert (draws.sort().values.diff() > 0).all()
     assert (draws.flatten().bincount() / 2000).tolist() == pytest.approx([9 / 13] * 13, abs=0.04)
 

@@ -13,6 +13,7 @@ from folq.graph.edges import Edges
 from folq.graph.sets import Sets
 
 _PEER_SHARE, _LEAN, _LEAN_WITHOUT_PEERS = 0.7, 0.2, 0.5
+_ROWS_AT_ONCE = 1 << 16
 _INFERENCE_ROUNDS = 2  # The second reaches new entities whose neighbours are all new.
 
 
@@ -26,8 +27,20 @@ def products_with(table: Tensor) -> Callable[[Tensor], Tensor]:
     """The function `queries @ table.T`. On a CPU, oneDNN with a table packed once takes half the time or less."""
     if not (table.is_cpu and torch.backends.mkldnn.is_available()):
         return lambda queries: queries @ table.T
-    packed = torch.ops.mkldnn._reorder_linear_weight(table, 32)
-    return lambda queries: torch.ops.mkldnn._linear_pointwise(queries, packed, None, "none", [], "")
+    packed = [torch.ops.mkldnn._reorder_linear_weight(part, 32) for part in table.split(_ROWS_AT_ONCE)]
+    count = len(table)
+
+    def products(queries: Tensor) -> Tensor:
+        blocks = (torch.ops.mkldnn._linear_pointwise(queries, part, None, "none", [], "") for part in packed)
+        if len(packed) == 1:
+            return next(blocks)
+        # numpy asks for huge pages. Filling torch's small ones would take as long as the arithmetic.
+        out = torch.from_numpy(np.empty((len(queries), count), np.float32))
+        for columns, block in zip(out.split(_ROWS_AT_ONCE, 1), blocks, strict=True):
+            columns.copy_(block)
+        return out
+
+    return products
 
 
 def sums_over(table: Tensor, sets: Sets, weights: Tensor | None = None) -> Tensor:
