@@ -1,14 +1,17 @@
 """Interrupted runs."""
 
+import gc
 import signal
 import subprocess
 import sys
 
 import pytest
+import torch
 from test_training import RING, same_weights, train
 
 import folq
 from folq.backends import bundle
+from folq.graph.edges import Edges
 from folq.training import checkpoints, feed, recipes
 from folq.training.fuzzy.learner import VectorLearner
 from folq.training.learner import Learner
@@ -67,6 +70,21 @@ def test_a_run_resumes_while_its_teacher_trains_and_after(tmp_path, monkeypatch,
             train(RING, steps=100, out=tmp_path, resume=True, progress=True)
     assert "teacher: Resuming from step 4" in capsys.readouterr().err
     assert same_weights(train(RING, steps=100, out=tmp_path, resume=True), whole)
+
+
+def test_checkpoints_and_guessed_graphs_do_not_wait_for_the_cycle_collector(tmp_path, monkeypatch):
+    monkeypatch.setattr(recipes, "_LEAST_MINUTES_FOR_TEACHER", 0)
+    monkeypatch.setattr(checkpoints, "_FIRST_AFTER", 0)
+    train(RING, steps=100)  # Compiling the kernels leaves cycles of its own.
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        assert train(RING, steps=100, out=tmp_path).training["queries"] == "sampled with guesses"
+        gc.collect()
+        assert not [type(item) for item in gc.garbage if type(item) in (torch.Tensor, Edges)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
 
 
 @pytest.fixture
@@ -151,6 +169,7 @@ def test_a_resumed_run_gets_only_the_minutes_that_were_left(stopped, monkeypatch
 KILLED = """
 import os, sys, folq
 from folq.backends import bundle
+from folq.graph.edges import Edges
 from folq.training import checkpoints
 from test_training import RING, train
 checkpoints._FIRST_AFTER = checkpoints._GAP_PER_SECOND_WRITING = 0

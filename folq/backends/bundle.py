@@ -15,32 +15,35 @@ _STRUCTURE = "structure"
 
 def write_bundle(path: Path, value: Any) -> None:
     tensors: dict[str, torch.Tensor] = {}
-
-    def pack(item: Any) -> Any:
-        if isinstance(item, np.ndarray | torch.Tensor):
-            is_array = isinstance(item, np.ndarray)
-            tensors[key := str(len(tensors))] = torch.tensor(item) if is_array else item.detach().cpu().contiguous()  # type: ignore[union-attr]
-            return {"array" if is_array else "tensor": key}
-        if isinstance(item, dict):  # As pairs, since JSON would turn whole-number keys into text.
-            return {"pairs": [[key, pack(inner)] for key, inner in item.items()]}
-        return list(map(pack, item)) if isinstance(item, list | tuple) else item
-
-    structure = bytearray(json.dumps(pack(value)).encode())
+    structure = bytearray(json.dumps(_packed(value, tensors)).encode())
     with replacing(path) as draft:
         save_file({**tensors, _STRUCTURE: torch.frombuffer(structure, dtype=torch.uint8)}, draft)
 
 
 def read_bundle(path: Path) -> Any:
     tensors = load(path.read_bytes())
+    return _unpacked(json.loads(tensors[_STRUCTURE].numpy().tobytes()), tensors)
 
-    def unpack(item: Any) -> Any:
-        match item:
-            case {"tensor": key}:
-                return tensors[key]
-            case {"array": key}:
-                return tensors[key].numpy()
-            case {"pairs": pairs}:
-                return {key: unpack(inner) for key, inner in pairs}
-        return list(map(unpack, item)) if isinstance(item, list) else item
 
-    return unpack(json.loads(tensors[_STRUCTURE].numpy().tobytes()))
+# Not closures: one that calls itself is a cycle, and would keep its tensors until a garbage collection.
+def _packed(item: Any, tensors: dict[str, torch.Tensor]) -> Any:
+    """As JSON, with its arrays moved to `tensors`."""
+    if isinstance(item, np.ndarray):
+        return {"array": _packed(torch.tensor(item), tensors)["tensor"]}
+    if isinstance(item, torch.Tensor):
+        tensors[key := str(len(tensors))] = item.detach().cpu().contiguous()
+        return {"tensor": key}
+    if isinstance(item, dict):  # As pairs, since JSON would turn whole-number keys into text.
+        return {"pairs": [[key, _packed(inner, tensors)] for key, inner in item.items()]}
+    return [_packed(inner, tensors) for inner in item] if isinstance(item, list | tuple) else item
+
+
+def _unpacked(item: Any, tensors: dict[str, torch.Tensor]) -> Any:
+    match item:
+        case {"tensor": key}:
+            return tensors[key]
+        case {"array": key}:
+            return tensors[key].numpy()
+        case {"pairs": pairs}:
+            return {key: _unpacked(inner, tensors) for key, inner in pairs}
+    return [_unpacked(inner, tensors) for inner in item] if isinstance(item, list) else item

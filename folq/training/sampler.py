@@ -119,9 +119,10 @@ def _ground(shape: str, size: int, rng: np.random.Generator, edges: Edges) -> Id
     """Fill the shape's slots `size` times, and drop the draws that met a dead end or repeat a branch."""
     program = template(shape, "de-morgan")  # One tree, even for a union, with the same slots.
     ids, usable = np.empty((size, len(program.slots)), np.int64), np.ones(size, bool)
-    outgoing = edges.groups_of_entity
-
-    def grow(node: Node, entities: Ids, way_back: Ids | None) -> None:
+    root, outgoing = roots_of(program.plans)[0], edges.groups_of_entity
+    waiting: list[tuple[Node, Ids, Ids | None]] = [(root, rng.choice(edges.linked, size), None)]
+    while waiting:
+        node, entities, way_back = waiting.pop()
         if isinstance(node, Anchor):
             ids[:, node.slot] = entities
         elif isinstance(node, Project):
@@ -132,16 +133,13 @@ def _ground(shape: str, size: int, rng: np.random.Generator, edges: Edges) -> Id
             if way_back is not None:
                 groups += (choices > 0) & (edges.group_relations[groups] >= way_back)
             ids[:, node.slot] = edges.group_relations[groups] ^ 1
-            grow(node.source, edges.groups.take(groups).choose(rng), ids[:, node.slot])
-        else:
-            for operand in node.operands:  # Negated branches too, so that a negation always removes something.
-                grow(operand, entities, None)
-            if isinstance(node, Intersect):
-                for left, right in combinations(node.parts, 2):
-                    if [type(n) for n in walk(left)] == [type(n) for n in walk(right)]:
-                        usable[(ids[:, _slots(left)] == ids[:, _slots(right)]).all(axis=1)] = False
-
-    grow(roots_of(program.plans)[0], rng.choice(edges.linked, size), None)
+            waiting.append((node.source, edges.groups.take(groups).choose(rng), ids[:, node.slot]))
+        else:  # Negated branches too, so that a negation always removes something.
+            waiting += [(operand, entities, None) for operand in reversed(node.operands)]
+    for meeting in (node for node in walk(root) if isinstance(node, Intersect)):
+        for left, right in combinations(meeting.parts, 2):
+            if [type(n) for n in walk(left)] == [type(n) for n in walk(right)]:
+                usable[(ids[:, _slots(left)] == ids[:, _slots(right)]).all(axis=1)] = False
     return ids[usable]
 
 

@@ -139,6 +139,7 @@ class _Validator:
         self.due = (math.floor(progress * _VALIDATIONS) + 1) / _VALIDATIONS
         mean = mean_over(POSITIVE_SHAPES, measured)
         if (merit := mean.mrr if mean else 0.0) >= (self.best[0] if self.best else 0.0):
+            self.best = None  # Frees the last copy before the next is made.
             self.best = merit, step, {name: value.clone() for name, value in self.backend.state_dict().items()}
         return mean.mrr if mean else None
 
