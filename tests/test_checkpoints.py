@@ -77,6 +77,7 @@ def test_checkpoints_and_guessed_graphs_do_not_wait_for_the_cycle_collector(tmp_
     monkeypatch.setattr(checkpoints, "_FIRST_AFTER", 0)
     train(RING, steps=100)  # Compiling the kernels leaves cycles of its own.
     gc.collect()
+    gc.disable()
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
         assert train(RING, steps=100, out=tmp_path).training["queries"] == "sampled with guesses"
@@ -85,6 +86,7 @@ def test_checkpoints_and_guessed_graphs_do_not_wait_for_the_cycle_collector(tmp_
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
+        gc.enable()
 
 
 @pytest.fixture
