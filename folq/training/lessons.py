@@ -99,9 +99,8 @@ class Lessons:
         else:
             weights, size = torch.ones(rows.shape, device=self.device), min(count, recipe.negatives)
             borrowed = dice.shuffled(positives[..., 0])[:, : int(recipe.borrowed_share * size) * (size < count)]
-            negatives = (
-                torch.cat([borrowed, dice.distinct(count, len(rows), size - borrowed.shape[1])], 1).sort().values
-            )
+            others = dice.distinct(count, len(rows), size - borrowed.shape[1])
+            negatives = torch.cat([borrowed, others], 1).sort().values
         return list(map(_Draw, rows, shelf.ids[rows], weights / weights.sum(1, keepdim=True), positives, negatives))
 
     def _ignored(self, shelf: Shelf, rows: Tensor, negatives: Tensor) -> Tensor:

@@ -71,10 +71,8 @@ class VectorLearner:
         relation_gradient.index_add_(0, relations, self._with_n3(product(head, pull, conjugate_left=True), relation))
         team().add_up(gradient, relation_gradient, loss)
 
-        rate, squares = (
-            recipe.learning_rate * min(1, 2 * (1 - progress)),
-            self._rows("squares", self._squares[0], columns),
-        )
+        rate = recipe.learning_rate * min(1, 2 * (1 - progress))
+        squares = self._rows("squares", self._squares[0], columns)
         self._squares[0].index_copy_(0, columns, squares.addcmul_(gradient, gradient))  # Adagrad, on these rows.
         self.entities.index_copy_(0, columns, table.addcmul_(gradient, squares.rsqrt_(), value=-rate))
         self._squares[1].addcmul_(relation_gradient, relation_gradient)
