@@ -19,7 +19,7 @@ from folq.training.feed import Feed, Stock
 from folq.training.team import team
 
 _STOCKS_AHEAD = 2
-_QUERIES_AT_ONCE, _MOST_STEPS_AT_ONCE = 1 << 14, 32  # Drawn for one step alone, most of the cost is in the calls.
+_DRAWS_AT_ONCE, _MOST_STEPS_AT_ONCE = 1 << 18, 32  # Drawn for one step alone, most of the cost is in the calls.
 
 
 class Lesson(NamedTuple):
@@ -70,7 +70,8 @@ class Lessons:
     def __init__(self, feed: Feed, device: torch.device) -> None:
         self.feed, self.device, self.dice = feed, device, Dice(feed.seed, device)
         self._shelved: tuple[int, Shelf] | None = None
-        self._steps_at_once = min(_MOST_STEPS_AT_ONCE, max(1, _QUERIES_AT_ONCE // feed.recipe.batch_size))
+        draws = feed.recipe.batch_size * (feed.recipe.negatives if feed.recipe.paper else feed.recipe.positives)
+        self._steps_at_once = min(_MOST_STEPS_AT_ONCE, max(1, _DRAWS_AT_ONCE // draws))
         self._drawn: tuple[int, list[_Draw]] | None = None
         self._coming: dict[int, Future[Stock]] = {}
         self._workers = ThreadPoolExecutor(_STOCKS_AHEAD)
