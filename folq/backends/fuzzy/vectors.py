@@ -34,11 +34,11 @@ def products_with(table: Tensor) -> Callable[[Tensor], Tensor]:
         blocks = (torch.ops.mkldnn._linear_pointwise(queries, part, None, "none", [], "") for part in packed)
         if len(packed) == 1:
             return next(blocks)
-        # numpy asks for huge pages. Filling torch's small ones would take as long as the arithmetic.
-        out = torch.from_numpy(np.empty((len(queries), count), np.float32))
-        for columns, block in zip(out.split(_ROWS_AT_ONCE, 1), blocks, strict=True):
-            columns.copy_(block)
-        return out
+        # numpy fills huge pages on one thread. Fresh pages under torch's threads cost more than the arithmetic.
+        out = np.empty((len(queries), count), np.float32)
+        for start, block in zip(range(0, count, _ROWS_AT_ONCE), blocks, strict=True):
+            out[:, start : start + _ROWS_AT_ONCE] = block.numpy()
+        return torch.from_numpy(out)
 
     return products
 
