@@ -171,7 +171,6 @@ def test_a_resumed_run_gets_only_the_minutes_that_were_left(stopped, monkeypatch
 KILLED = """
 import os, sys, folq
 from folq.backends import bundle
-from folq.graph.edges import Edges
 from folq.training import checkpoints
 from test_training import RING, train
 checkpoints._FIRST_AFTER = checkpoints._GAP_PER_SECOND_WRITING = 0

@@ -26,7 +26,8 @@ class Dice:
     def distinct(self, bound: int, *shape: int) -> Tensor:
         """Rows of distinct numbers below `bound`, each as likely as any: one from each stretch of a ring."""
         ends = torch.arange(shape[-1] + 1, device=self.device) * bound // shape[-1]
-        return (ends[:-1] + self.below(_WIDE, *shape) % ends.diff() + self.below(bound, *shape[:-1], 1)) % bound
+        places = self.within(ends[:-1].expand(shape), ends.diff(), 1)[..., 0]
+        return (places + self.below(bound, *shape[:-1], 1)) % bound
 
     def shuffled(self, rows: Tensor) -> Tensor:
         return rows.gather(-1, self.below(_WIDE, *rows.shape).argsort())
@@ -37,8 +38,8 @@ def step_seed(seed: int, step: int) -> int:
 
 
 def is_repeat(ordered: Tensor) -> Tensor:
-    """Whether each id of a sorted row equals the one before it."""
-    return ordered.diff(prepend=ordered[..., :1] - 1) == 0
+    """Whether each sorted id equals the one before it."""
+    return ordered.diff(prepend=ordered[:1] - 1) == 0
 
 
 def is_among(ordered: Tensor, ids: Tensor) -> Tensor:
