@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from attrs import frozen
+lazy from rich.cells import cell_len
 
 from folq.language.printing import printable
 
@@ -77,6 +78,5 @@ def printable_lines(text: str) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len
 
     return cell_len(text)

@@ -18,7 +18,7 @@ from folq.graph.sets import Ids, Mask
 from folq.graph.vocabulary import Vocabulary
 
 _ROWS_SHOWN = 30
-_Prove = Callable[[Sequence[str], bool], Proof]
+type _Prove = Callable[[Sequence[str], bool], Proof]
 
 
 @frozen
@@ -82,8 +82,8 @@ class Answers(Sequence[Answer]):
     @overload
     def __getitem__(self, index: int) -> Answer: ...
     @overload
-    def __getitem__(self, index: slice) -> "Answers": ...
-    def __getitem__(self, index: int | slice) -> "Answer | Answers":
+    def __getitem__(self, index: slice) -> Answers: ...
+    def __getitem__(self, index: int | slice) -> Answer | Answers:
         columns: tuple[Any, ...] = self._rows, self._scores, self._known, self._by_absence
         rows, scores, known, by_absence = (column[index] for column in columns)
         if isinstance(index, slice):

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+lazy from folq.training.team import joined
+
 
 @contextmanager
 def distributed() -> Iterator[bool]:
@@ -16,7 +18,6 @@ def distributed() -> Iterator[bool]:
     if "TORCHELASTIC_RUN_ID" not in os.environ and not (group and group.is_available() and group.is_initialized()):
         yield True
         return
-    from folq.training.team import joined
 
     with joined() as team:
         yield team.leads

@@ -14,6 +14,9 @@ from folq.graph.graph import Graph
 from folq.graph.loading import load
 from folq.training.metrics import Evaluation
 from folq.training.splits import learnable, with_valid
+lazy from folq.training.cardinality import correlate_sizes
+lazy from folq.training.evaluation import held_out_queries, measure, supported_shapes
+lazy from folq.training.report import measure_in_detail
 
 EVALUATED_SPLITS = ("valid", "test")
 STORED_FACTS = ("train", "train+valid")
@@ -36,9 +39,6 @@ def evaluate(
     `stored` names the facts that a backend may consult while it scores. Embedding models consult none.
     `detailed` adds two baselines, the split by missing links and, for the fuzzy model, calibration.
     """
-    from folq.training.cardinality import correlate_sizes
-    from folq.training.evaluation import held_out_queries, measure, supported_shapes
-    from folq.training.report import measure_in_detail
 
     if per_shape is not None and not (isinstance(per_shape, Integral) and per_shape > 0):
         raise FolqError(f"per_shape must be a whole number, 1 or more, not {per_shape!r}")

@@ -15,11 +15,11 @@ from folq.errors import FolqError
 if TYPE_CHECKING:
     from folq.api.answers import Answers
 
-Row = Mapping[str, Any]
-FilePath = str | os.PathLike[str]
+type Row = Mapping[str, Any]
+type FilePath = str | os.PathLike[str]
 
 
-def export(style: str, results: Sequence["Answers"], why: bool, queries: Sequence[str] = ()) -> str:
+def export(style: str, results: Sequence[Answers], why: bool, queries: Sequence[str] = ()) -> str:
     """All the results' rows as one table. With `queries`, each row begins with its query's text."""
     columns, rows = dict[str, None](), list[Row]()
     added = {"query"} if queries else set()

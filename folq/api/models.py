@@ -5,13 +5,13 @@ from numbers import Integral
 
 from folq.backends.model import Model
 from folq.errors import FolqError, ModelError
+lazy from folq.backends.storage import read_model
 
-ModelLike = Model | str | os.PathLike[str]
+type ModelLike = Model | str | os.PathLike[str]
 
 
 def load_model(folder: str | os.PathLike[str], device: str | None = None) -> Model:
     """Open a folder that `Model.save` wrote, on `device` or, by default, on CUDA where there is one."""
-    from folq.backends.storage import read_model
 
     return read_model(folder, device)
 

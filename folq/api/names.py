@@ -11,7 +11,7 @@ from folq.graph.records import as_name
 from folq.language.printing import quote
 from folq.language.syntax import Constant, Parameter
 
-Params = Mapping[str, object]
+type Params = Mapping[str, object]
 _CANDIDATES_SHOWN = 20
 
 

@@ -107,7 +107,7 @@ class Prover:
     def __reduce__(self) -> tuple[Any, ...]:
         return _detached, ()  # A pickled result does not drag its graph and model along.
 
-    def __deepcopy__(self, _: Any) -> "Prover":
+    def __deepcopy__(self, _: Any) -> Prover:
         return self
 
     @bounded_recursion()

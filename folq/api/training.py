@@ -9,6 +9,7 @@ from time import monotonic
 from typing import Any, cast
 
 from attrs import evolve
+lazy import torch
 
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
@@ -19,6 +20,15 @@ from folq.training import recipes
 from folq.training.budget import Budget
 from folq.training.fuzzy import recipe as fuzzy_recipe
 from folq.training.splits import learnable
+lazy from folq.backends.embedding import Embedding
+lazy from folq.backends.fuzzy.backend import Fuzzy
+lazy from folq.backends.hardware import choose_device, has_fast_bf16
+lazy from folq.training.checkpoints import Checkpoints, fingerprint
+lazy from folq.training.fuzzy.trainer import fit_fuzzy
+lazy from folq.training.progress import reporting
+lazy from folq.training.run import Run
+lazy from folq.training.team import team
+lazy from folq.training.trainer import fit
 
 DEFAULT_MODEL = "fuzzy"
 PRESETS = ("default", "paper")
@@ -58,18 +68,6 @@ def train(
     graph = learnable(load(kg))
     if not len(graph.facts("train")):
         raise DataError("the train split has no facts")
-
-    import torch
-
-    from folq.backends.embedding import Embedding
-    from folq.backends.fuzzy.backend import Fuzzy
-    from folq.backends.hardware import choose_device, has_fast_bf16
-    from folq.training.checkpoints import Checkpoints, fingerprint
-    from folq.training.fuzzy.trainer import fit_fuzzy
-    from folq.training.progress import reporting
-    from folq.training.run import Run
-    from folq.training.team import team
-    from folq.training.trainer import fit
 
     is_fuzzy = issubclass(backend_class(model), Fuzzy)
     if not (is_fuzzy or issubclass(backend_class(model), Embedding)):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from folq.backends.protocol import Rows, Scores
 from folq.graph.sets import Ids, Sets
+lazy from folq.backends.tensors import Tensors
 
 _STRIDE = 1024
 
@@ -74,7 +75,6 @@ ABOVE_ZERO, FINITE = np.nextafter(np.float32(0), np.float32(1)), np.finfo(np.flo
 def arrays_of(rows: Rows) -> Arrays:
     if isinstance(rows, np.ndarray):
         return HOST
-    from folq.backends.tensors import Tensors
 
     return Tensors(rows.device)
 

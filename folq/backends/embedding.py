@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,6 @@ from folq.backends.protocol import Batch, Rows
 from folq.backends.tensors import Tensors, as_rows
 from folq.graph.edges import Edges
 
-_T = TypeVar("_T")
 _FLOATS_TRANSFORMED_AT_ONCE = 1 << 20
 
 
@@ -114,7 +113,7 @@ class Embedding(nn.Module):
         """If it has one, a figure for each query that grows with the number of answers. The batch has one root."""
         return None
 
-    def kept(self, key: object, derive: Callable[[], _T]) -> _T:
+    def kept[T](self, key: object, derive: Callable[[], T]) -> T:
         """Something derived from the parameters alone: computed once, for as long as they are not training."""
         if self.training or torch.is_grad_enabled():
             return derive()

@@ -1,7 +1,7 @@
 """The exact backend: what the stored facts prove, taking an absent fact as false."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, TypeVar, get_args
+from typing import ClassVar, get_args
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from folq.graph.edges import Edges
 from folq.graph.sets import Ids, Mask, Sets
 from folq.language.syntax import Variable
 
-_T = TypeVar("_T")
 _MOST_BATCHED_ROOTS = 4
 
 
@@ -54,7 +53,7 @@ def suits_batching(roots: Sequence[Node]) -> bool:
     return len(roots) <= _MOST_BATCHED_ROOTS and all(root.is_tree for root in roots)
 
 
-def in_parts(batch: Batch, compute: Callable[[Batch], _T]) -> list[_T]:
+def in_parts[T](batch: Batch, compute: Callable[[Batch], T]) -> list[T]:
     """The results for consecutive parts of a batch. The limits apply to one query, not to however many it has."""
     try:
         return [compute(batch)]

@@ -33,7 +33,7 @@ class Value:
     """One use of a plan node by one batch. Uses are never shared, as a model may send messages back."""
 
     node: Node
-    operands: list["Value"]
+    operands: list[Value]
     depth: int
     size: int
     ids: Tensor | None
@@ -41,7 +41,7 @@ class Value:
     states: Tensor = field(init=False)
 
 
-_Calls = dict[tuple[int, type, int], list[Value]]
+type _Calls = dict[tuple[int, type, int], list[Value]]
 
 
 def interpret(model: Operators, batches: Sequence[Batch | Placed], device: torch.device) -> list[Value]:

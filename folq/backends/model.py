@@ -20,6 +20,7 @@ from folq.graph.edges import Edges
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, Mask, Sets
 from folq.graph.vocabulary import Vocabulary
+lazy from folq.backends.storage import save_model
 
 _SCORES_AT_ONCE = 1 << 22
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 1024  # Queries. With fewer, reading the entity table would dominate.
@@ -35,7 +36,7 @@ class _Match:
     is_identity: bool
 
     @classmethod
-    def of(cls, theirs: Vocabulary, own: Vocabulary) -> "_Match":
+    def of(cls, theirs: Vocabulary, own: Vocabulary) -> _Match:
         if theirs.names == own.names:
             return cls(ids := np.arange(len(own)), ids, ids[:0], True)
         ids, back = own.lookup(theirs.names), np.full(len(own), -1)
@@ -68,7 +69,6 @@ class Model:
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a self-contained folder. `overwrite` replaces a model that is there, and nothing else."""
-        from folq.backends.storage import save_model
 
         save_model(self, folder, overwrite)
 

@@ -11,8 +11,8 @@ from folq.compiler.plan import Node, Plan
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
-Scores = NDArray[np.float32]
-Rows = Any
+type Scores = NDArray[np.float32]
+type Rows = Any
 """Scores where their model is: a numpy array or, on an accelerator, a tensor."""
 
 

@@ -2,6 +2,7 @@
 
 from pkgutil import resolve_name
 from typing import Any
+lazy from importlib.metadata import entry_points
 
 from folq.errors import ModelError, check_choice
 
@@ -28,7 +29,6 @@ def register_backend(name: str, backend: type) -> None:
 
 def registered() -> dict[str, str | type]:
     """Each backend's class or `module:class`. A plug-in cannot replace a built-in one."""
-    from importlib.metadata import entry_points
 
     plug_ins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
     return {**_BUILT_IN, **plug_ins, **_IN_THIS_PROCESS, **_BUILT_IN}

@@ -9,10 +9,10 @@ from folq.backends.arrays import arrays_of, best_of_each
 from folq.backends.protocol import Rows, Scores
 from folq.graph.sets import Ids, Sets
 
-Admit = Callable[[Ids, Ids], Ids]
+type Admit = Callable[[Ids, Ids], Ids]
 """For queries and columns: the number that settles a tie, or -1 where the pair may not be predicted."""
 
-_Found = tuple[Ids, Ids, Ids, Scores]
+type _Found = tuple[Ids, Ids, Ids, Scores]
 """Queries, columns, ties and scores."""
 
 _WIDENING = 8

@@ -28,7 +28,7 @@ _INCOMING = ".folq-incoming"
 """Three files cannot be replaced in one step. So they arrive here in one, and count as the folder's until moved."""
 _HELD_OUT = "held_out"
 
-Folder = str | os.PathLike[str]
+type Folder = str | os.PathLike[str]
 
 
 def holds_model(path: Path) -> bool:

@@ -40,10 +40,10 @@ class Bindings:
     size: int
     columns: Mapping[Input, Ids]
 
-    def take(self, rows: Ids) -> "Bindings":
+    def take(self, rows: Ids) -> Bindings:
         return Bindings(len(rows), {key: column[rows] for key, column in self.columns.items()})
 
-    def fixing(self, variable: Variable, entities: Ids) -> "Bindings":
+    def fixing(self, variable: Variable, entities: Ids) -> Bindings:
         return Bindings(self.size, {**self.columns, variable: entities})
 
     def vary(self, node: Node) -> bool:
@@ -113,7 +113,7 @@ class Traversal:
             case Same(inner) | Each(_, inner):
                 return self.estimate(inner, rows)
             case _:
-                return np.full(rows.size, self.edges.entity_count + 1)
+                return np.full(rows.size, self.edges.entity_count + 1, np.int64)
 
     def expand(self, sets: Sets) -> tuple[Ids, Ids]:
         """`sets.pairs()`, within the limits."""

@@ -16,11 +16,11 @@ class Vertex:
     """One anchor or variable, for all queries of a batch. An intersection is a vertex with several edges."""
 
     states: Tensor
-    senders: list[tuple["Vertex", Tensor]] = Factory(list)
+    senders: list[tuple[Vertex, Tensor]] = Factory(list)
     """Each neighbour, with the directed relations that lead from it to here."""
 
     @classmethod
-    def of(cls, value: Value, negation: int) -> "Vertex":
+    def of(cls, value: Value, negation: int) -> Vertex:
         """A complement is an edge too, with the label `negation`."""
         vertex = cls(value.states)
         for edge in value.operands if isinstance(value.node, Intersect) else [value]:
@@ -34,7 +34,7 @@ class Vertex:
         return vertex
 
     @staticmethod
-    def incoming(group: Sequence["Vertex"]) -> tuple[Tensor, Tensor]:
+    def incoming(group: Sequence[Vertex]) -> tuple[Tensor, Tensor]:
         """For vertices of equal degree: the relations [n, degree] and the senders' states [n, degree, ...]."""
         by_position = list(zip(*(vertex.senders for vertex in group), strict=True))
         relations = torch.stack([join([ids for _, ids in edges]) for edges in by_position], dim=1)

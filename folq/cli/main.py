@@ -19,6 +19,7 @@ from folq.display import printable_lines
 from folq.graph.graph import SPLITS
 from folq.language.printing import printable
 from folq.training.splits import learnable
+lazy from folq.cli.shell.loop import shell
 
 _EXAMPLES = {
     "ask": [
@@ -97,7 +98,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _shell(options: Namespace) -> int:
-    from folq.cli.shell.loop import shell  # prompt_toolkit is slow to import.
 
     return shell(options)
 

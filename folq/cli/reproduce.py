@@ -17,7 +17,7 @@ from folq.training.recipes import benchmark_of
 
 _TABLES = (*POSITIVE_SHAPES, "positive"), (*NEGATION_SHAPES, "negation", "2u-DM", "up-DM")
 
-_Row = tuple[str, Mapping[str, str]]
+type _Row = tuple[str, Mapping[str, str]]
 
 
 @shared_under_torchrun()

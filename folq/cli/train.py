@@ -8,6 +8,8 @@ from typing import Any
 import folq
 from folq.api.training import DEFAULT_MODEL, PRECISIONS, PRESETS
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
+lazy from folq.backends.storage import check_destination
+lazy from folq.training.team import team
 
 _QUERIES_PER_SHAPE = 50  # Where a query is costly. `folq eval` gives the full report.
 _MANY_ENTITIES = 100_000
@@ -38,8 +40,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 @shared_under_torchrun()
 def _train(options: Namespace) -> None:
-    from folq.backends.storage import check_destination
-    from folq.training.team import team
 
     # Before a large graph is read.
     team().from_leader(lambda: check_destination(options.out, options.overwrite or options.resume))

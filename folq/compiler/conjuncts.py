@@ -13,7 +13,7 @@ class Conjunct:
     """True when some entities, put for `variables`, make every literal true."""
 
     variables: tuple[Variable, ...]
-    literals: tuple["Literal", ...]
+    literals: tuple[Literal, ...]
 
     @cached_property
     def free(self) -> frozenset[Variable]:
@@ -33,7 +33,7 @@ class Excluded:
     span: Span | None = field(default=None, eq=False, repr=False)
 
 
-Literal = Atom | Equal | Excluded
+type Literal = Atom | Equal | Excluded
 
 
 def variables_of(literal: Literal) -> frozenset[Variable]:

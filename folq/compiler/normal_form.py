@@ -10,6 +10,7 @@ from math import prod
 from typing import Any
 
 from attrs import frozen
+lazy import sympy
 
 from folq import limits
 from folq.compiler.conjuncts import Conjunct, Excluded, Literal, variables_of
@@ -34,12 +35,12 @@ class _Junction:
     """A conjunction (`every`) or disjunction of literals, by number, and of junctions of the other kind."""
 
     every: bool
-    parts: tuple["_Junction | int", ...]
+    parts: tuple[_Junction | int, ...]
 
 
-_Skeleton = _Junction | int
-_Signed = tuple[Formula, bool]
-_Renaming = Mapping[Term, Variable]
+type _Skeleton = _Junction | int
+type _Signed = tuple[Formula, bool]
+type _Renaming = Mapping[Term, Variable]
 
 
 def normalise(formula: Formula, reserved: Iterable[str], de_morgan: bool = False) -> tuple[Conjunct, ...]:
@@ -153,7 +154,6 @@ def _products(skeleton: _Skeleton) -> set[frozenset[int]]:
 
 
 def _distribute(skeleton: _Skeleton) -> list[frozenset[int]]:
-    import sympy
 
     def expression(part: _Skeleton) -> Any:
         if isinstance(part, int):

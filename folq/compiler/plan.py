@@ -13,7 +13,7 @@ from folq.compiler.conjuncts import Literal
 from folq.errors import Span
 from folq.language.syntax import Variable
 
-Input = int | Variable
+type Input = int | Variable
 """What a plan reads from outside: a slot, or a variable that has been fixed."""
 
 
@@ -24,7 +24,7 @@ class _Operator:
     """The one that this operator checks, for proofs."""
 
     @property
-    def operands(self) -> tuple["Node", ...]:
+    def operands(self) -> tuple[Node, ...]:
         return ()
 
     @cached_property
@@ -70,22 +70,22 @@ class Everything(_Operator):
 class Project(_Operator):
     """What the relation in `slot` leads to from `source`; from tail to head if `inverse`."""
 
-    source: "Node"
+    source: Node
     slot: int
     inverse: bool = False
     label: str = field(default="", eq=False)
 
     @property
-    def operands(self) -> tuple["Node", ...]:
+    def operands(self) -> tuple[Node, ...]:
         return (self.source,)
 
 
 @frozen(cache_hash=True)
 class _Unary(_Operator):
-    operand: "Node"
+    operand: Node
 
     @property
-    def operands(self) -> tuple["Node", ...]:
+    def operands(self) -> tuple[Node, ...]:
         return (self.operand,)
 
 
@@ -109,10 +109,10 @@ class Whether(_Unary):
 class Intersect(_Operator):
     """The entities in all `parts`."""
 
-    parts: tuple["Node", ...]
+    parts: tuple[Node, ...]
 
     @property
-    def operands(self) -> tuple["Node", ...]:
+    def operands(self) -> tuple[Node, ...]:
         return self.parts
 
 
@@ -124,11 +124,11 @@ class Each(_Operator):
     """
 
     variable: Variable
-    candidates: "Node"
-    body: "Node"
+    candidates: Node
+    body: Node
 
     @property
-    def operands(self) -> tuple["Node", ...]:
+    def operands(self) -> tuple[Node, ...]:
         return (self.candidates, self.body)
 
 
@@ -143,7 +143,7 @@ class Step:
     values: Node
 
 
-Plan = tuple[Step, ...]
+type Plan = tuple[Step, ...]
 """One conjunct. Later steps refer to the variables of earlier ones."""
 
 

@@ -11,7 +11,7 @@ _LOCAL_NAME = re.compile(r"(?:[A-Za-z][\w+.-]*://.*[/#]|urn:.*[:/#])([^/#]+)", r
 _LONGEST_LITERAL_SHOWN = 80
 _DECODER = json.JSONDecoder()
 
-Index = Mapping[str, Sequence[str]]
+type Index = Mapping[str, Sequence[str]]
 
 
 @frozen(eq=False)

@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+lazy import pyarrow
 
 from folq.errors import DataError
 from folq.graph.aliases import Aliases
@@ -43,7 +44,6 @@ class Collector:
         if len(self.entities) < _NAMES_IN_CACHE:
             self._ends.append(_numbers(self.entities, ends, len(ends)))
             return
-        import pyarrow
 
         try:
             self._waiting.append(pyarrow.array(ends, pyarrow.large_string()))
@@ -79,8 +79,6 @@ class Collector:
     def _number_waiting(self) -> None:
         """Arrow finds the distinct names, so that the dictionary is asked only once for each."""
         if self._waiting:
-            import pyarrow
-
             chunks, self._waiting = pyarrow.chunked_array(self._waiting).dictionary_encode().chunks, []
             names = chunks[-1].dictionary.to_pylist()
             numbers = _numbers(self.entities, names, len(names))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from folq.errors import DataError
 
-Choice = Sequence[str | int] | Mapping[str, str | int] | str
+type Choice = Sequence[str | int] | Mapping[str, str | int] | str
 """What a user gives as `columns=`."""
-Sample = Sequence[Sequence[str]]
+type Sample = Sequence[Sequence[str]]
 
 # Neptune, Neo4j's importer and its export, and KGTK. Their names settle the matter.
 _OF_TOOLS = [

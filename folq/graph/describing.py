@@ -17,7 +17,7 @@ _RELATIONS_SHOWN, _LINKS_SHOWN, _FACTS_SHOWN, _NEIGHBOURS_SHOWN = 20, 40, 8, 3
 _LONGEST_NAME = 60
 
 
-def describe_graph(graph: "Graph") -> Page:
+def describe_graph(graph: Graph) -> Page:
     lines = [f"{len(graph):,} facts, {len(graph.entities):,} entities, {len(graph.relations):,} relations"]
     lines += graph.notes
     if labels := graph.entity_names.aliases.labels:
@@ -31,7 +31,7 @@ def describe_graph(graph: "Graph") -> Page:
     return Page([*lines, "", Table(("facts", "for example"), rows, numbers=[0]), *_more(counts, rows, "relations")])
 
 
-def describe_name(graph: "Graph", text: str) -> Page:
+def describe_name(graph: Graph, text: str) -> Page:
     """Of every entity and relation that `text` stands for."""
     entities, relations = graph.entity_names, graph.relation_names
     pages = [_entity(graph, entities.ids[name]) for name in entities.matches(text)[:_FACTS_SHOWN]]
@@ -42,7 +42,7 @@ def describe_name(graph: "Graph", text: str) -> Page:
     return Page([part for page in pages for part in ("", *page)][1:])
 
 
-def _entity(graph: "Graph", entity: int) -> list[str | Table]:
+def _entity(graph: Graph, entity: int) -> list[str | Table]:
     edges, rows = graph.edges(), []
     groups = edges.groups_of_entity.row(entity)
     for group in groups[np.argsort(edges.group_relations[groups] & 1, kind="stable")][:_LINKS_SHOWN]:
@@ -55,7 +55,7 @@ def _entity(graph: "Graph", entity: int) -> list[str | Table]:
     return [title, Table(("query", "answers", "for example"), rows, numbers=[1]), *_more(groups, rows, "queries")]
 
 
-def _relation(graph: "Graph", relation: int) -> list[str | Table]:
+def _relation(graph: Graph, relation: int) -> list[str | Table]:
     facts = graph.facts()
     facts = facts[facts[:, 1] == relation]
     heads, tails = (len(np.unique(ends)) for ends in facts[:, ::2].T)
@@ -65,16 +65,16 @@ def _relation(graph: "Graph", relation: int) -> list[str | Table]:
     return [f"{title} with {len(facts):,} facts, from {heads:,} heads to {tails:,} tails", table]
 
 
-def _atom(graph: "Graph", fact: Ids) -> str:
+def _atom(graph: Graph, fact: Ids) -> str:
     return f"{_relation_spelt(graph, fact[1])}({_spelt(graph, fact[0])}, {_spelt(graph, fact[2])})"
 
 
-def _spelt(graph: "Graph", entity: int) -> str:
+def _spelt(graph: Graph, entity: int) -> str:
     text = quote(graph.entity_names.readable(graph.entities[entity]))
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"
 
 
-def _relation_spelt(graph: "Graph", relation: int) -> str:
+def _relation_spelt(graph: Graph, relation: int) -> str:
     return quote(graph.relation_names.readable(graph.relations[relation]))
 
 

@@ -7,8 +7,12 @@ import tempfile
 import zipfile
 import zlib
 from pathlib import Path
+lazy from http.client import HTTPException
+lazy from urllib.request import urlopen
 
 from attrs import frozen
+lazy from rich.console import Console
+lazy from rich.progress import wrap_file
 
 from folq.errors import DataError
 from folq.graph.betae import read_graph
@@ -43,7 +47,6 @@ def cache_folder() -> Path:
 
 def fetch(name: str) -> Path:
     """The benchmark's folder in the cache. It appears there only whole and checked."""
-    from http.client import HTTPException
 
     benchmark, cache = BENCHMARKS[name], cache_folder()
     folder, archive = cache / benchmark.folder, cache / "KG_data.zip"
@@ -70,10 +73,6 @@ def fetch(name: str) -> Path:
 
 
 def _download(url: str, target: Path) -> Path:
-    from urllib.request import urlopen
-
-    from rich.console import Console
-    from rich.progress import wrap_file
 
     with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, target.open("wb") as file:
         size = int(response.headers.get("Content-Length", 0))

@@ -63,7 +63,7 @@ class Edges:
         found[kept] = is_group & find(self._edge_keys, groups << 32 | targets.take(kept))[1]
         return found
 
-    def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> "Edges":
+    def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> Edges:
         groups = (self.group_relations & 1 == 0).nonzero()[0]
         owners, tails = self.groups.take(groups).pairs()
         facts = np.stack([self.group_sources[groups][owners], self.group_relations[groups][owners] // 2, tails], 1)

@@ -18,7 +18,7 @@ from folq.graph.rdf import as_term
 from folq.graph.sets import Ids, distinct_rows
 from folq.graph.vocabulary import Vocabulary
 
-Triple = tuple[str, str, str]
+type Triple = tuple[str, str, str]
 SPLITS = ("train", "valid", "test")
 
 
@@ -36,7 +36,7 @@ class Graph:
         self._store(splits)
 
     @classmethod
-    def from_names(cls, splits: Mapping[str, Sequence[Sequence[str]]]) -> "Graph":
+    def from_names(cls, splits: Mapping[str, Sequence[Sequence[str]]]) -> Graph:
         into, numbered = Collector(), {}
         for split, triples in splits.items():
             into.add_triples(triples)
@@ -44,7 +44,7 @@ class Graph:
         return cls.collected(into, numbered)
 
     @classmethod
-    def collected(cls, read: Collector, splits: Mapping[str, Ids], published: Path | None = None) -> "Graph":
+    def collected(cls, read: Collector, splits: Mapping[str, Ids], published: Path | None = None) -> Graph:
         aliases = read.aliases()
         graph = cls(Vocabulary(read.entities, aliases), Vocabulary(read.relations, aliases), splits, published)
         repeats = sum(map(len, splits.values())) - len(graph)
@@ -52,7 +52,7 @@ class Graph:
         return graph
 
     @classmethod
-    def open(cls, path: Path) -> "Graph":
+    def open(cls, path: Path) -> Graph:
         entities, relations, splits = saved.read_graph(path, SPLITS)
         graph = cls(entities, relations, {"train": splits["train"][:0]})
         graph.splits, graph._file = splits, path.resolve()  # They were saved distinct.

@@ -14,7 +14,7 @@ from folq.graph.tables import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
 
 _TITLE_ROWS = 20
 
-_Row = tuple[int, list[str]]
+type _Row = tuple[int, list[str]]
 """A row's number, and its cells without surrounding spaces or empty ones at the end."""
 
 

@@ -16,7 +16,7 @@ _LABELS = ("node2", "name", "label", "rdfs:label", "title")
 _KGTK_TEXT = re.compile(r"""(['"])(.*)\1(?:@([\w-]+))?""", re.DOTALL)
 _HOW_TO_CHOOSE = 'Choose the labels\' column with label_column="NAME" or --label-column NAME.'
 
-Label = tuple[str, str, bool]
+type Label = tuple[str, str, bool]
 """A name, its label, and whether to show this one before others."""
 
 

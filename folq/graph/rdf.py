@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+lazy import pyoxigraph
+lazy from pyoxigraph import BlankNode, Literal, NamedNode
+
 from folq.errors import DataError
 from folq.graph.aliases import literal_name
 from folq.graph.collector import Collector
@@ -31,7 +34,6 @@ _RANDOM_ID = re.compile(r"[0-9a-f]{24,32}")
 
 
 def read_rdf(path: Path, into: Collector) -> None:
-    import pyoxigraph
 
     data, kind = (
         read_bytes(path).removeprefix(codecs.BOM_UTF8),
@@ -58,7 +60,6 @@ def read_rdf(path: Path, into: Collector) -> None:
 
 def as_term(name: str, has_literals: bool, is_relation: bool = False) -> str:
     """A name in N-Triples. One that is no RDF term becomes `urn:folq:` and the name, percent-encoded."""
-    from pyoxigraph import BlankNode, Literal, NamedNode
 
     with suppress(ValueError):
         if has_literals and not is_relation and (parts := _LITERAL.fullmatch(name)):
@@ -72,7 +73,6 @@ def as_term(name: str, has_literals: bool, is_relation: bool = False) -> str:
 
 
 def _namer(file_number: int) -> Callable[[Any], str]:
-    from pyoxigraph import BlankNode, Literal, NamedNode
 
     anonymous: dict[str, str] = {}
     scope = f"/{file_number}" if file_number > 1 else ""  # A blank node belongs to its file.

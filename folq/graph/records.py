@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import pyarrow
+lazy import pyarrow.parquet
 
 from folq.errors import DataError
 from folq.graph.columns import listed
@@ -58,8 +60,6 @@ def frame_table(frame: Any, source: str = "the DataFrame") -> Table:
 
 
 def parquet_table(path: Path) -> Table:
-    import pyarrow
-    import pyarrow.parquet
 
     try:
         table = pyarrow.parquet.read_table(pyarrow.BufferReader(read_bytes(path)))

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 from attrs import asdict
+lazy from safetensors import SafetensorError, safe_open
+lazy from safetensors.numpy import save
 
 from folq.durable import replacing
 from folq.errors import DataError
@@ -16,7 +18,7 @@ from folq.graph.vocabulary import Vocabulary
 FORMAT, VERSION = "folq-graph", 1
 _TEXT = "text"
 
-Contents = tuple[Vocabulary, Vocabulary, dict[str, Ids]]
+type Contents = tuple[Vocabulary, Vocabulary, dict[str, Ids]]
 
 
 def is_saved(path: Path) -> bool:
@@ -32,7 +34,6 @@ def is_saved(path: Path) -> bool:
 
 
 def write_graph(path: Path, entities: Vocabulary, relations: Vocabulary, splits: dict[str, Ids]) -> None:
-    from safetensors.numpy import save
 
     text = {"entities": entities.names, "relations": relations.names, **asdict(entities.aliases, recurse=False)}
     arrays: dict[str, Any] = {split: np.ascontiguousarray(facts, np.int32) for split, facts in splits.items()}
@@ -45,7 +46,6 @@ def write_graph(path: Path, entities: Vocabulary, relations: Vocabulary, splits:
 
 
 def read_graph(path: Path, known_splits: tuple[str, ...]) -> Contents:
-    from safetensors import SafetensorError, safe_open
 
     try:
         with safe_open(path, "numpy") as file:

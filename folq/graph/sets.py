@@ -8,8 +8,8 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-Ids = NDArray[np.int64]
-Mask = NDArray[np.bool_]
+type Ids = NDArray[np.int64]
+type Mask = NDArray[np.bool_]
 
 
 def distinct(keys: Ids) -> Ids:
@@ -43,16 +43,16 @@ class Sets:
     counts: Ids
 
     @classmethod
-    def packed(cls, values: Ids, counts: Ids) -> "Sets":
+    def packed(cls, values: Ids, counts: Ids) -> Sets:
         """Rows that lie one after another in `values`."""
         return cls(values, counts.cumsum() - counts, counts)
 
     @classmethod
-    def repeated(cls, values: Ids, size: int) -> "Sets":
+    def repeated(cls, values: Ids, size: int) -> Sets:
         return cls(values, np.zeros(size, np.int64), np.full(size, len(values)))
 
     @classmethod
-    def from_pairs(cls, rows: Ids, values: Ids, size: int) -> "Sets":
+    def from_pairs(cls, rows: Ids, values: Ids, size: int) -> Sets:
         """Collect (row, value) pairs given in any order, with repeats."""
         if size == 1:
             return cls.repeated(distinct(values), 1)
@@ -64,12 +64,12 @@ class Sets:
         return cls(np.bitwise_and(keys, (1 << shift) - 1, dtype=np.int64), bounds[:-1], np.diff(bounds))
 
     @classmethod
-    def from_lists(cls, rows: Sequence[Collection[int]]) -> "Sets":
+    def from_lists(cls, rows: Sequence[Collection[int]]) -> Sets:
         counts = np.fromiter(map(len, rows), np.int64, len(rows))
         return cls.packed(np.fromiter(chain.from_iterable(map(sorted, rows)), np.int64, counts.sum()), counts)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Sets"]) -> "Sets":
+    def concatenate(cls, parts: Sequence[Sets]) -> Sets:
         values = np.concatenate([part.members() for part in parts])
         return cls.packed(values, np.concatenate([part.counts for part in parts]))
 
@@ -79,7 +79,7 @@ class Sets:
     def row(self, index: int) -> Ids:
         return self.values[self.starts[index] : self.starts[index] + self.counts[index]]
 
-    def take(self, rows: Ids | Mask | slice) -> "Sets":
+    def take(self, rows: Ids | Mask | slice) -> Sets:
         return Sets(self.values, self.starts[rows], self.counts[rows])
 
     def members(self) -> Ids:
@@ -109,7 +109,7 @@ class Sets:
         own_rows, own_values = self.pairs()
         return find(own_rows << 32 | own_values, rows << 32 | values)[1]
 
-    def without(self, other: "Sets") -> "Sets":
+    def without(self, other: Sets) -> Sets:
         rows, values = self.pairs()
         kept = ~other.has(rows, values)
         return Sets.packed(values[kept], np.bincount(rows[kept], minlength=len(self)))

@@ -12,7 +12,7 @@ from folq.graph.columns import Sample, choose_columns, id_space, listed
 SAMPLE_ROWS = 1000
 ROWS_AT_ONCE = 512  # With more alive at once, the garbage collector keeps going through every name read so far.
 
-Chunk = tuple[Sequence[int], list[list[str]]]
+type Chunk = tuple[Sequence[int], list[list[str]]]
 """The numbers of some rows, and their cells column by column. A missing cell is empty."""
 
 

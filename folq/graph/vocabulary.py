@@ -5,6 +5,7 @@ from functools import cached_property
 from heapq import nsmallest
 
 import numpy as np
+lazy from rapidfuzz import fuzz, process
 
 from folq.graph.aliases import Aliases, Index, local_name
 from folq.graph.sets import Ids
@@ -42,7 +43,7 @@ class Vocabulary:
         ids = self.ids
         return np.array([ids.get(name, -1) for name in names], np.int64)
 
-    def extended(self, names: Iterable[str]) -> "Vocabulary":
+    def extended(self, names: Iterable[str]) -> Vocabulary:
         ids = self.ids
         new = [name for name in dict.fromkeys(names) if name not in ids]
         return Vocabulary([*self.names, *new], self.aliases) if new else self
@@ -81,7 +82,6 @@ class Vocabulary:
 
     def near(self, text: str, limit: int) -> list[str]:
         """The names most like `text`: other cases of it, misspellings, and names that contain it."""
-        from rapidfuzz import fuzz, process
 
         spellings, owners = self._spellings
         matches = process.extract(

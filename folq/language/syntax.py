@@ -32,8 +32,8 @@ class Variable:
     span: Span | None = field(default=None, eq=False, repr=False)
 
 
-Name = Constant | Parameter
-Term = Name | Variable
+type Name = Constant | Parameter
+type Term = Name | Variable
 
 
 @frozen(cache_hash=True)
@@ -57,24 +57,24 @@ class Equal:
 
 @frozen
 class Not:
-    body: "Formula"
+    body: Formula
     span: Span | None = field(default=None, eq=False, repr=False)
 
 
 @frozen
 class And:
-    parts: tuple["Formula", ...]
+    parts: tuple[Formula, ...]
 
 
 @frozen
 class Or:
-    parts: tuple["Formula", ...]
+    parts: tuple[Formula, ...]
 
 
 @frozen
 class Implies:
-    premise: "Formula"
-    conclusion: "Formula"
+    premise: Formula
+    conclusion: Formula
 
 
 @frozen
@@ -82,7 +82,7 @@ class Exists:
     """True when some entities, put for `variables`, make `body` true."""
 
     variables: tuple[Variable, ...]
-    body: "Formula"
+    body: Formula
 
 
 @frozen
@@ -90,10 +90,10 @@ class Forall:
     """True when all entities, put for `variables`, make `body` true."""
 
     variables: tuple[Variable, ...]
-    body: "Formula"
+    body: Formula
 
 
-Formula = Atom | Equal | Not | And | Or | Implies | Exists | Forall
+type Formula = Atom | Equal | Not | And | Or | Implies | Exists | Forall
 
 
 def subformulas(formula: Formula) -> Iterator[Formula]:

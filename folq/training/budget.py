@@ -48,7 +48,7 @@ class Budget:
         elapsed, self.reserved, self._first_step = state
         self.started = monotonic() - elapsed
 
-    def stage(self, ends_at: float, least: float = 0.0) -> "Stage":
+    def stage(self, ends_at: float, least: float = 0.0) -> Stage:
         """A stage that starts now and runs to the share `ends_at` of the time.
 
         It has the share `least` in any case, as compiling kernels can use up a very short budget.
@@ -57,7 +57,7 @@ class Budget:
         length = self.seconds and max(ends_at * self.seconds - began, least * self.seconds, 1e-9)
         return Stage(self, began, length)
 
-    def stage_of_rest(self, share: float, least: float = 0.0) -> "Stage":
+    def stage_of_rest(self, share: float, least: float = 0.0) -> Stage:
         used = self.elapsed / self.seconds if self.seconds else 0
         return self.stage(used + share * (1 - used), least)
 

@@ -21,9 +21,9 @@ from folq.durable import SCRATCH_PREFIX
 from folq.errors import ModelError
 from folq.graph.graph import Graph
 
-State = dict[str, Any]
+type State = dict[str, Any]
 """What a run needs, beside its model, to go on as if it had never stopped."""
-Snapshot = Callable[[], tuple[Model, State] | None]
+type Snapshot = Callable[[], tuple[Model, State] | None]
 """Gives None if the run has diverged, so that the last good checkpoint stays."""
 
 _STATE_VERSION = 1

@@ -35,7 +35,7 @@ class Guesses:
     facts: Ids
     chances: NDArray[np.float32]
 
-    def boosted(self, draws: float) -> "Guesses":
+    def boosted(self, draws: float) -> Guesses:
         """With the chance of coming true at least once in so many draws."""
         return Guesses(self.facts, 1 - (1 - self.chances) ** draws)
 
@@ -55,7 +55,7 @@ class Stock:
     """[steps, shapes]"""
 
     @classmethod
-    def of(cls, pools: Sequence[Queries], uses: Sequence[Ids], counts: Ids) -> "Stock":
+    def of(cls, pools: Sequence[Queries], uses: Sequence[Ids], counts: Ids) -> Stock:
         """`uses` has each pool's rows in the order in which steps take them."""
         width, firsts = max(pool.ids.shape[1] for pool in pools), np.cumsum([0, *map(len, pools)])
         ids = np.concatenate([np.pad(pool.ids, [(0, 0), (0, width - pool.ids.shape[1])]) for pool in pools])
@@ -106,7 +106,8 @@ class Feed:
         # Only a few roundings of the shares occur: each new size needs its own oneDNN product or CUDA graph.
         roundings = max(2, _ROUNDED_QUERIES // size)
         offsets = (rng.integers(roundings, size=(len(shares), 1)) + 0.5) / roundings
-        counts = np.diff((size * shares.cumsum(1) + offsets).astype(np.int64), prepend=0)
+        ends: Ids = (size * shares.cumsum(1) + offsets).astype(np.int64)
+        counts = np.diff(ends, prepend=0)
         graphs = [self._guessed_edges(self.guesses, rng) for _ in range(_GRAPHS)] if self.guesses else [self.edges]
         needs = dict(zip(self.shares, counts.sum(0).tolist(), strict=True))
         with ThreadPoolExecutor(torch.get_num_threads()) as cores:

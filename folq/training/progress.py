@@ -18,7 +18,7 @@ class Reporter:
         self._bar, self._enabled, self._prefix = bar, enabled, ""
         self._task = bar.add_task("preparing", total=1.0)
 
-    def within(self, part: str) -> "Reporter":
+    def within(self, part: str) -> Reporter:
         """The same bar, for a part of the run that has its own progress."""
         inner = copy(self)
         inner._prefix = f"{part}: "

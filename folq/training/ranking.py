@@ -11,7 +11,7 @@ from folq.backends.kernels.launch import cached_kernel, kernel_threads
 from folq.backends.protocol import Rows
 from folq.graph.sets import Sets
 
-Ranks = NDArray[np.float64]
+type Ranks = NDArray[np.float64]
 
 
 def filtered_ranks(scores: Rows, hard: Sets, easy: Sets) -> Ranks:

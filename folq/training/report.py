@@ -24,7 +24,7 @@ from folq.training.team import team
 
 _QUERIES_AT_ONCE = 256
 
-_ByShape = dict[str, Metrics]
+type _ByShape = dict[str, Metrics]
 _Predictions = list[tuple[Scores, Mask]]
 
 

@@ -32,21 +32,21 @@ class Queries:
     easy: Sets
 
     @classmethod
-    def of(cls, shape: str, ids: Ids, answers: Sets, easy: Sets | None = None) -> "Queries":
+    def of(cls, shape: str, ids: Ids, answers: Sets, easy: Sets | None = None) -> Queries:
         return cls(shape, ids, answers, Sets.repeated(np.empty(0, np.int64), len(ids)) if easy is None else easy)
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Queries"]) -> "Queries":
+    def concatenate(cls, parts: Sequence[Queries]) -> Queries:
         answers, easy = Sets.concatenate([p.answers for p in parts]), Sets.concatenate([p.easy for p in parts])
         return cls(parts[0].shape, np.concatenate([part.ids for part in parts]), answers, easy)
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def take(self, rows: Ids | Mask | slice) -> "Queries":
+    def take(self, rows: Ids | Mask | slice) -> Queries:
         return Queries(self.shape, self.ids[rows], self.answers.take(rows), self.easy.take(rows))
 
-    def parts(self, size: int) -> list["Queries"]:
+    def parts(self, size: int) -> list[Queries]:
         return [self.take(slice(start, start + size)) for start in range(0, len(self), size)]
 
     def batch(self, union: str = "dnf") -> Batch:

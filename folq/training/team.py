@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ from folq.errors import FolqError
 from folq.graph.sets import Ids
 from folq.training.sampler import Queries
 
-_T = TypeVar("_T")
 _PATIENCE = timedelta(hours=12)  # The others wait while the leader mines rules or calibrates.
 
 
@@ -44,7 +43,7 @@ class Team:
         """How many rows of each consecutive part of a batch are in the `share`."""
         return np.asarray(np.diff((counts.cumsum() + self.size - 1 - self.rank) // self.size, prepend=0))
 
-    def from_leader(self, compute: Callable[[], _T]) -> _T:
+    def from_leader[T](self, compute: Callable[[], T]) -> T:
         """Only the leader computes it. If that is a user's mistake, all of them raise it."""
         if self.size == 1:
             return compute()
@@ -57,10 +56,10 @@ class Team:
         dist.broadcast_object_list(box)
         if isinstance(box[0], FolqError):
             raise box[0]
-        result: _T = box[0]
+        result: T = box[0]
         return result
 
-    def over_parts(self, queries: Queries, compute: Callable[[Queries], _T]) -> list[_T]:
+    def over_parts[T](self, queries: Queries, compute: Callable[[Queries], T]) -> list[T]:
         """The results for consecutive parts of the queries, one part to a process."""
         if self.size == 1 or len(queries) < self.size:
             return [compute(queries)]

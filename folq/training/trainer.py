@@ -77,7 +77,7 @@ def _guesses(model: Model, graph: Graph, recipe: Recipe, run: Run) -> Guesses | 
     return guess_missing_facts(model, graph, run).boosted(recipe.guessing)
 
 
-def _run(learner: Learner, validator: "_Validator", run: Run) -> bool:
+def _run(learner: Learner, validator: _Validator, run: Run) -> bool:
     """Returns whether it diverged."""
     budget, losses = run.budget, list[torch.Tensor]()
 

@@ -81,7 +81,7 @@ def draw_plan(program: Program) -> Diagram:
     return diagram
 
 
-def draw_proof(proof: "Proof", answer: Sequence[str], readable: Mapping[tuple[str, bool], str]) -> Diagram:
+def draw_proof(proof: Proof, answer: Sequence[str], readable: Mapping[tuple[str, bool], str]) -> Diagram:
     if proof.note:
         raise FolqError(proof.note)
     diagram, nodes = Diagram(), dict[str, str]()

@@ -17,7 +17,7 @@ _STYLE = """body{font:15px sans-serif;max-width:70em;margin:2em auto;padding:0 1
 img{max-width:100%}
 table{border-collapse:collapse;margin:1em 0} td,th{padding:.2em .8em;border-bottom:1px solid #ddd}"""
 
-_Lines = Mapping[str, Sequence[tuple[float, float]]]
+type _Lines = Mapping[str, Sequence[tuple[float, float]]]
 
 
 def report(model: ModelLike, path: FilePath, evaluation: Evaluation | None = None) -> None:

@@ -56,7 +56,7 @@ class Described:
 class Evidence:
     """A trained backend and a graph in its ids. Entities that it has never seen come last."""
 
-    def __init__(self, backend: "Fuzzy", edges: Edges) -> None:
+    def __init__(self, backend: Fuzzy, edges: Edges) -> None:
         self.edges, self._index = edges, Index.of(edges)
         self._device, self._relations = backend.entity_vectors.device, backend.relation_vectors.cpu()
         self._table = with_new_entities(backend.entity_vectors.cpu(), self._relations, edges)

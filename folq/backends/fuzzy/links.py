@@ -28,7 +28,7 @@ _TARGETS_AT_ONCE = 1 << 15
 class PredictedLinks:
     """It takes and gives the graph's ids, and computes in the model's, so that the graph's order cannot matter."""
 
-    def __init__(self, backend: "Fuzzy", stored: Edges, entity_ids: Ids, relation_ids: Ids) -> None:
+    def __init__(self, backend: Fuzzy, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> None:
         """The ids are the model's for each of the graph's names, or -1."""
         known, directions = len(backend.entity_vectors), len(backend.relation_vectors)
         self._entities = np.where(entity_ids < 0, known + (entity_ids < 0).cumsum() - 1, entity_ids)

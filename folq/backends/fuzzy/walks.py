@@ -38,7 +38,7 @@ class Index(NamedTuple):
     """For each edge, the chance that a walk the other way takes it."""
 
     @classmethod
-    def of(cls, edges: Edges) -> "Index":
+    def of(cls, edges: Edges) -> Index:
         first = np.append(edges.groups_of_entity.starts, len(edges.groups))
         groups, targets = edges.groups.pairs()
         back = np.empty(len(targets), np.float32)
@@ -58,7 +58,7 @@ class Scratch(NamedTuple):
     strength: Any
 
     @classmethod
-    def of(cls, threads: int, entities: int) -> "Scratch":
+    def of(cls, threads: int, entities: int) -> Scratch:
         shapes = (LONGEST_RULE + 1, entities, MEASURES), (entities, CHANNELS), (entities,)
         sums = (np.zeros((threads, *shape), np.float32) for shape in shapes)
         return cls(np.empty((threads, LONGEST_RULE + 1, entities), np.int32), *sums)

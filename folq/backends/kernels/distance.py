@@ -17,6 +17,7 @@ from folq.backends.hardware import is_host
 from folq.backends.kernels.lanes import WIDTH
 from folq.backends.kernels.launch import kernel_threads
 from folq.backends.kernels.loops import Loops, build_loops
+lazy from folq.backends.kernels.gpu import GpuPairs
 
 _TILE_ELEMENTS = 1 << 24
 
@@ -42,8 +43,6 @@ class Distance:
         """[n, channels, d] against [m, channels, d], giving [n, m]; or against the rows `chosen` [n, k]."""
         queries, entities = queries.float().contiguous(), entities.float().contiguous()
         if queries.is_cuda and _can_compile_for(queries.device):
-            from folq.backends.kernels.gpu import GpuPairs
-
             return GpuPairs.apply(self.term, self.slopes, queries, entities, chosen)
         if not is_host(queries.device):
             return self.tiled(queries, entities, chosen)

@@ -43,10 +43,10 @@ class _Partial:
     scores: Scores
     priorities: Scores
 
-    def take(self, places: Ids) -> "_Partial":
+    def take(self, places: Ids) -> _Partial:
         return _Partial(self.rows[places], self.scores[places], self.priorities[places])
 
-    def joined(self, other: "_Partial") -> "_Partial":
+    def joined(self, other: _Partial) -> _Partial:
         rows = np.concatenate([self.rows, other.rows])
         return _Partial(rows, np.append(self.scores, other.scores), np.append(self.priorities, other.priorities))
 

@@ -97,6 +97,6 @@ def _history() -> History:
         path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "folq", "history")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(mode=0o600)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return InMemoryHistory()
     return FileHistory(path)

@@ -15,10 +15,10 @@ from folq.language.syntax import Constant, Equal, Parameter
 from folq.language.tokens import QUOTED, tokens
 
 _ROWS_SHOWN = 40
-_COMMANDS: dict[str, Callable[["Session", str], object]] = {}
+_COMMANDS: dict[str, Callable[[Session, str], object]] = {}
 
 
-def _command(method: Callable[["Session", str], object]) -> Callable[["Session", str], object]:
+def _command(method: Callable[[Session, str], object]) -> Callable[[Session, str], object]:
     """The docstring is its arguments, two spaces, and its line of help."""
     _COMMANDS[f":{method.__name__}"] = method
     return method

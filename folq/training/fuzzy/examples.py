@@ -43,7 +43,7 @@ class Examples:
         return int(self.candidates.held_out.sum() + self.others.held_out.sum())
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Examples"]) -> "Examples":
+    def concatenate(cls, parts: Sequence[Examples]) -> Examples:
         shifts = np.cumsum([0, *(len(part.sources) for part in parts)])
 
         def join(links: list[Links]) -> Links:

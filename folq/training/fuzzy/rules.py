@@ -23,7 +23,7 @@ _ROUNDS = 20
 _DOUBT = 3.0
 """Wrong predictions charged to every rule, so that a few lucky ones do not make it certain."""
 
-Weights = NDArray[np.float32]
+type Weights = NDArray[np.float32]
 
 
 def compile_kernels() -> None:
