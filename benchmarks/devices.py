@@ -20,14 +20,14 @@ from torch.nn.utils import parameters_to_vector
 from update import CPU, seconds_per_update
 
 import folq
-from folq.backends.hardware import seeded
+from folq.backends.devices.hardware import seeded
 from folq.backends.registry import backend_class, registered
-from folq.training.evaluation import supported_shapes
-from folq.training.feed import Feed
-from folq.training.learner import Learner
-from folq.training.lessons import Lesson, Lessons
-from folq.training.losses import backpropagate
-from folq.training.recipes import default_recipe, paper_recipe
+from folq.evaluation.protocol import supported_shapes
+from folq.training.embedding.batches import BatchLoader, TrainingBatch
+from folq.training.embedding.learner import Learner
+from folq.training.embedding.losses import backpropagate
+from folq.training.embedding.pools import QuerySampler
+from folq.training.embedding.recipes import default_recipe, paper_recipe
 from folq.training.run import Run
 
 UPDATES = {"cyle": (512, 0.003), "bidag": (2048, 0.006)}  # The batch, and the bar in seconds on an H100.
@@ -35,8 +35,10 @@ UPDATES = {"cyle": (512, 0.003), "bidag": (2048, 0.006)}  # The batch, and the b
 
 def gradients(backend, recipe, graph, device):
     """Of one lesson, drawn on the CPU because each device has its own random numbers."""
-    feed = Feed(graph, evolve(recipe, batch_size=64), supported_shapes(backend.operators), seed=0, steps=12)
-    lesson = Lesson._make(part.to(device) if torch.is_tensor(part) else part for part in Lessons(feed, CPU).at(0))
+    feed = QuerySampler(graph, evolve(recipe, batch_size=64), supported_shapes(backend.operators), seed=0, steps=12)
+    lesson = TrainingBatch._make(
+        part.to(device) if torch.is_tensor(part) else part for part in BatchLoader(feed, CPU).at(0)
+    )
     backpropagate(backend := deepcopy(backend).to(device), lesson, recipe)
     return torch.cat([p.grad.cpu().flatten() for p in backend.parameters() if p.grad is not None])
 
@@ -46,7 +48,9 @@ def after_steps(name, graph, device, replays):
     recipe = default_recipe(name, graph, 1)
     with seeded(0):
         backend = backend_class(name)(len(graph.entities), 2 * len(graph.relations), **recipe.sizes).to(device)
-    learner = Learner(backend, Feed(graph, recipe, supported_shapes(backend.operators), seed=0, steps=12), bf16=False)
+    learner = Learner(
+        backend, QuerySampler(graph, recipe, supported_shapes(backend.operators), seed=0, steps=12), bf16=False
+    )
     before = parameters_to_vector(backend.parameters()).detach()
     with patch.object(learner, "_replay", learner._replay if replays else None):
         for step in range(12):

@@ -12,9 +12,9 @@ from timing import finish, meets, side_by_side
 
 import folq
 from folq.api.sampling import spell
-from folq.compiler.shapes import SHAPES
+from folq.evaluation.protocol import held_out_queries
+from folq.evaluation.shapes import SHAPES
 from folq.language.printing import quote
-from folq.training.evaluation import held_out_queries
 
 PATTERNS = {
     "triangle": ("exists B, C: ", ["{r}(?A, B)", "{r}(B, C)", "{r}(C, ?A)"]),

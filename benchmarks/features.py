@@ -22,9 +22,10 @@ from timing import peak_megabytes
 
 import folq
 from folq.backends.registry import registered
-from folq.compiler.shapes import SHAPES
+from folq.evaluation.shapes import SHAPES
 from folq.language.parser import parse
-from folq.training import budget, recipes
+from folq.training import budget
+from folq.training.embedding import recipes
 from folq.training.fuzzy import recipe as fuzzy_recipe
 
 column = {}
@@ -43,7 +44,8 @@ def command(label, program, *arguments, lines=()):
 
 
 def train_and_save(graph, name, steps, scratch):
-    from folq.training import checkpoints, learner
+    from folq.training import checkpoints
+    from folq.training.embedding import learner
     from folq.training.fuzzy import learner as fuzzy_learner
     from folq.training.fuzzy import trainer as fuzzy_trainer
 
@@ -92,7 +94,7 @@ def measure(data, name, steps, per_shape):
             timed("save", lambda: graph.save(scratch / "graph.folq"))
             timed("reopen", lambda: folq.load(scratch / "graph.folq"))
         else:
-            from folq.training.evaluation import supported_shapes
+            from folq.evaluation.protocol import supported_shapes
 
             train_and_save(graph, name, steps, scratch)
             model = timed("reopen", lambda: folq.load_model(scratch / "model"))

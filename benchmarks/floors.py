@@ -17,16 +17,16 @@ from torch.utils.flop_counter import FlopCounterMode
 from update import CPU, updater, updates_timed
 
 import folq
+from folq.backends.devices.hardware import has_fast_bf16
 from folq.backends.fuzzy.evidence import Evidence
 from folq.backends.fuzzy.vectors import products_with
 from folq.backends.fuzzy.walks import describe_candidates
-from folq.backends.hardware import has_fast_bf16
 from folq.backends.registry import backend_class
+from folq.evaluation.ranking import filtered_ranks
+from folq.evaluation.splits import learnable
 from folq.graph.sets import Sets
-from folq.training.optimisers import Adam, RowAdam
-from folq.training.ranking import filtered_ranks
-from folq.training.recipes import paper_recipe
-from folq.training.splits import learnable
+from folq.training.embedding.optimisers import Adam, RowAdam
+from folq.training.embedding.recipes import paper_recipe
 
 ENTITIES, MANY_ENTITIES, WIDTH = 14_505, 1_000_000, 400
 DISTANCES = ("bidag", "cyle", "query2box", "betae", "cone")

@@ -10,15 +10,15 @@ from timing import finish, meets, side_by_side
 from update import CPU
 
 import folq
-from folq.backends.hardware import has_fast_bf16
+from folq.backends.devices.hardware import has_fast_bf16
 from folq.backends.registry import backend_class
-from folq.training.dice import Dice
-from folq.training.evaluation import supported_shapes
-from folq.training.feed import Feed
+from folq.evaluation.protocol import supported_shapes
+from folq.training.embedding.learner import Learner
+from folq.training.embedding.pools import QuerySampler
+from folq.training.embedding.recipes import default_recipe
 from folq.training.fuzzy import recipe as fuzzy_recipe
 from folq.training.fuzzy.learner import VectorLearner
-from folq.training.learner import Learner
-from folq.training.recipes import default_recipe
+from folq.training.rng import StepRng
 
 STEPS = 255
 
@@ -26,13 +26,15 @@ STEPS = 255
 def stepper(name, graph, sized_for):
     if name == "fuzzy":
         recipe, rng = fuzzy_recipe.default_recipe(sized_for, 30), np.random.default_rng(0)
-        learner = VectorLearner(graph.edges("train"), recipe, rng, Dice(0, CPU), has_fast_bf16(CPU))
+        learner = VectorLearner(graph.edges("train"), recipe, rng, StepRng(0, CPU), has_fast_bf16(CPU))
     else:
         recipe = default_recipe(name, sized_for, 30)
         backend = backend_class(name)(len(graph.entities), 2 * len(graph.relations), **recipe.sizes)
-        backend.take_head_start()
+        backend.init_near_identity()
         learner = Learner(
-            backend, Feed(graph, recipe, supported_shapes(backend.operators), 0, steps=STEPS), has_fast_bf16(CPU)
+            backend,
+            QuerySampler(graph, recipe, supported_shapes(backend.operators), 0, steps=STEPS),
+            has_fast_bf16(CPU),
         )
     return lambda: sum(learner.step(0.1).item() for _ in range(STEPS))
 

@@ -18,8 +18,8 @@ from timing import finish, meets
 
 import folq
 from folq.backends.fuzzy.vectors import product
-from folq.training.evaluation import held_out_queries, metrics_of, ranks_of
-from folq.training.splits import learnable
+from folq.evaluation.protocol import held_out_queries, metrics_of, ranks_of
+from folq.evaluation.splits import learnable
 
 
 @torch.no_grad()

@@ -14,11 +14,11 @@ from collections import defaultdict
 import numpy as np
 
 import folq
-from folq.backends.search.batches import score_batches
+from folq.engine.search.batches import score_batches
+from folq.evaluation.hardness import FrequencyLinks
+from folq.evaluation.protocol import metrics_of, ranks_of
+from folq.evaluation.sampler import Queries, one_hop
 from folq.graph.sets import Sets
-from folq.training.evaluation import metrics_of, ranks_of
-from folq.training.hardness import FrequencyLinks
-from folq.training.sampler import Queries, one_hop
 
 SHARE, FACTS_GIVEN = 0.05, 3
 

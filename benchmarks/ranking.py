@@ -11,9 +11,9 @@ from plain import PLAIN, fill
 from timing import finish, meets, random_graph, side_by_side
 
 from folq.backends.registry import backend_class
-from folq.graph.betae import STRUCTURES
-from folq.training.recipes import paper_recipe
-from folq.training.sampler import sample
+from folq.evaluation.sampler import sample
+from folq.io.formats.betae import STRUCTURES
+from folq.training.embedding.recipes import paper_recipe
 
 BARS = {"cyle": (150, 30), "bidag": (15, 3)}  # Batched, and one query.
 SHAPES, BATCH = ("1p", "2p", "2i"), 256

@@ -9,8 +9,8 @@ from time import perf_counter
 from timing import finish, meets
 
 import folq
-from folq.training.learner import Learner
-from folq.training.lessons import Lessons
+from folq.training.embedding.batches import BatchLoader
+from folq.training.embedding.learner import Learner
 
 spent = {"step": 0.0, "at": 0.0}
 
@@ -32,6 +32,6 @@ def compare(name, graph, minutes):
 
 
 if __name__ == "__main__":
-    Learner.step, Lessons.at = timed(Learner.step), timed(Lessons.at)
+    Learner.step, BatchLoader.at = timed(Learner.step), timed(BatchLoader.at)
     graph = folq.load(sys.argv[1])
     finish(compare(name, graph, float(sys.argv[2]) if sys.argv[2:] else 1) for name in ("bidag", "cyle"))

@@ -12,10 +12,10 @@ import sys
 from time import perf_counter
 
 import folq
-from folq.compiler.shapes import SHAPES
-from folq.training.evaluation import held_out_queries, metrics_of, ranks_of
-from folq.training.metrics import mean_over
-from folq.training.splits import learnable
+from folq.evaluation.metrics import mean_over
+from folq.evaluation.protocol import held_out_queries, metrics_of, ranks_of
+from folq.evaluation.shapes import SHAPES
+from folq.evaluation.splits import learnable
 
 
 def run(model, graph, sets, beam):

@@ -16,14 +16,14 @@ from attrs import evolve
 from plain import PLAIN, fill, margin_loss
 from timing import finish, meets, peak_megabytes, random_graph, side_by_side
 
-from folq.backends.hardware import has_fast_bf16
+from folq.backends.devices.hardware import has_fast_bf16
 from folq.backends.registry import backend_class
-from folq.compiler.shapes import NEGATION_SHAPES, SHAPES
-from folq.graph.betae import STRUCTURES
-from folq.training.feed import Feed
-from folq.training.learner import Learner
-from folq.training.lessons import Lessons
-from folq.training.recipes import paper_recipe
+from folq.evaluation.shapes import NEGATION_SHAPES, SHAPES
+from folq.io.formats.betae import STRUCTURES
+from folq.training.embedding.batches import BatchLoader
+from folq.training.embedding.learner import Learner
+from folq.training.embedding.pools import QuerySampler
+from folq.training.embedding.recipes import paper_recipe
 
 BARS = {"cyle": {"bf16": 16, "fp32": 8}, "bidag": {"bf16": 7, "fp32": 2.5}}
 CPU = torch.device("cpu")
@@ -35,7 +35,7 @@ def updates_timed(device):
 
 
 def plain_updater(name, counts, feed, device):
-    model, lessons, steps = PLAIN[name](*counts, **feed.recipe.sizes).to(device), Lessons(feed, device), count()
+    model, lessons, steps = PLAIN[name](*counts, **feed.recipe.sizes).to(device), BatchLoader(feed, device), count()
     optimiser = torch.optim.Adam(model.parameters(), lr=feed.recipe.learning_rate)
 
     def update():
@@ -55,7 +55,7 @@ def updater(name, kind, graph, batch_size=512, device=CPU):
     """A function that makes some updates, and waits for the device to finish them."""
     recipe = evolve(paper_recipe(name, graph), batch_size=batch_size)
     counts = len(graph.entities), 2 * len(graph.relations)
-    feed = Feed(
+    feed = QuerySampler(
         graph, recipe, [shape for shape in SHAPES if name == "cyle" or shape not in NEGATION_SHAPES], seed=0, steps=255
     )
     if kind == "plain":

@@ -4,8 +4,6 @@ from folq.api.answers import Answer, Answers
 from folq.api.distribution import distributed
 from folq.api.evaluating import evaluate
 from folq.api.models import load_model
-from folq.api.pictures.diagrams import Diagram
-from folq.api.pictures.report import report
 from folq.api.proofs import Fact, Proof
 from folq.api.queries import Query, answer_all, query
 from folq.api.sampling import sample
@@ -21,9 +19,11 @@ from folq.errors import (
     UnknownName,
     UnsupportedQuery,
 )
+from folq.evaluation.metrics import Evaluation, Metrics
 from folq.graph.graph import Graph
-from folq.graph.loading import load
-from folq.training.metrics import Evaluation, Metrics
+from folq.io.loading import load
+from folq.render.diagrams import Diagram
+from folq.render.report import report
 
 __version__ = "0.1.0"
 

@@ -10,9 +10,11 @@ import torch
 from test_training import RING, train
 
 import folq
-from folq.training import checkpoints, feed, learner, recipes
-from folq.training.optimisers import RowAdam
-from folq.training.team import Team, team
+from folq.backends.devices.process_group import ProcessGroup, current_group
+from folq.training import checkpoints
+from folq.training.embedding import learner, recipes
+from folq.training.embedding import pools as feed
+from folq.training.embedding.optimisers import RowAdam
 
 RUNS = {
     "bidag": ("bidag", {"batch_size": 33}),
@@ -24,10 +26,15 @@ RUNS = {
 
 def results():
     """The gradients of a step."""
-    seen, add_up, add_up_gradients, step_rows = [], Team.add_up, Team.add_up_gradients, RowAdam.step
+    seen, all_reduce, all_reduce_gradients, step_rows = (
+        [],
+        ProcessGroup.all_reduce,
+        ProcessGroup.all_reduce_gradients,
+        RowAdam.step,
+    )
 
     def noting_gradients(self, parameters):
-        add_up_gradients(self, parameters)
+        all_reduce_gradients(self, parameters)
         seen.append([None if p.grad is None else p.grad.clone() for p in parameters])
 
     def noting_rows(self, rate, ids, gradients):
@@ -35,14 +42,14 @@ def results():
         step_rows(self, rate, ids, gradients)
 
     def noting_sums(self, *tensors):
-        add_up(self, *tensors)
+        all_reduce(self, *tensors)
         seen.append([tensor.clone() for tensor in tensors])
 
     found = {}
     for label, (name, options) in RUNS.items():
-        spy = {"add_up": noting_sums} if name == "fuzzy" else {"add_up_gradients": noting_gradients}
+        spy = {"all_reduce": noting_sums} if name == "fuzzy" else {"all_reduce_gradients": noting_gradients}
         seen.clear()
-        with patch.multiple(Team, **spy), patch.object(RowAdam, "step", noting_rows):
+        with patch.multiple(ProcessGroup, **spy), patch.object(RowAdam, "step", noting_rows):
             train(RING, name, steps=2, precision="fp32", **options)
         found[label] = seen[0]
     return found
@@ -54,7 +61,7 @@ def resumable(folder, dies_at=None):
     step = learner.Learner.step
 
     def dying(self, progress):
-        if self.steps == dies_at and team().rank == 1:
+        if self.steps == dies_at and current_group().rank == 1:
             os.kill(os.getpid(), signal.SIGKILL)
         return step(self, progress)
 

@@ -4,8 +4,8 @@ import pytest
 
 import folq
 from folq.backends import registry
-from folq.backends.bidag import BiDAG
-from folq.backends.embedding import Embedding
+from folq.backends.embedding.base import Embedding
+from folq.backends.embedding.bidag import BiDAG
 from folq.compiler.plan import Anchor, Project
 
 

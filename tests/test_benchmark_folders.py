@@ -12,10 +12,10 @@ import pytest
 from betae_folder import P, write_betae
 
 import folq
-from folq.graph import download
-from folq.graph.betae import read_queries
-from folq.training.feed import Feed
-from folq.training.recipes import default_recipe
+from folq.io import download
+from folq.io.formats.betae import read_queries
+from folq.training.embedding.pools import QuerySampler
+from folq.training.embedding.recipes import default_recipe
 
 
 @pytest.mark.parametrize("relations", [("+r", "-r", "+s", "-s"), ("r", "r_reverse", "s", "s_reverse")])
@@ -29,7 +29,10 @@ def test_a_relation_and_its_inverse_are_one(tmp_path, relations, protocol):
 
 def test_published_queries_are_trained_and_evaluated_on(tmp_path):
     graph = folq.load(write_betae(tmp_path))
-    assert Feed(graph, default_recipe("gqe", graph, 1), ["1p", "2p"], 0).stock(0).ids.tolist() == [[1, 0, 0], [0, 0, 0]]
+    assert QuerySampler(graph, default_recipe("gqe", graph, 1), ["1p", "2p"], 0).stock(0).ids.tolist() == [
+        [1, 0, 0],
+        [0, 0, 0],
+    ]
     result = folq.evaluate(folq.train(graph, "bidag", steps=2, progress=False), graph)
     assert result.published
     assert {shape: metrics.queries for shape, metrics in result.items()} == {"1p": 1, "2u": 1}

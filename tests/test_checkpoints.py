@@ -12,9 +12,11 @@ from test_training import RING, same_weights, train
 import folq
 from folq.backends import bundle
 from folq.graph.edges import Edges
-from folq.training import checkpoints, feed, recipes
+from folq.training import checkpoints
+from folq.training.embedding import pools as feed
+from folq.training.embedding import recipes
+from folq.training.embedding.learner import Learner
 from folq.training.fuzzy.learner import VectorLearner
-from folq.training.learner import Learner
 
 
 def interrupt_at(monkeypatch, steps, act=lambda: signal.raise_signal(signal.SIGINT)):

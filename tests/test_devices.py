@@ -7,8 +7,9 @@ from simulated_gpu import simulated_gpu
 from test_training import RING, same_weights, train
 
 import folq
-from folq.backends.baselines.gqe import GQE
-from folq.training import feed, learner
+from folq.backends.embedding.gqe import GQE
+from folq.training.embedding import learner
+from folq.training.embedding import pools as feed
 from folq.training.fuzzy.learner import VectorLearner
 
 EMBEDDINGS = ["bidag", "cyle", "gqe", "query2box", "betae", "cone"]
@@ -53,7 +54,7 @@ def test_a_replayed_step_equals_an_ordinary_one(monkeypatch):
     options = SMALL | {"steps": 24, "preset": "paper", "sizes": {"dim": 8, "hidden": 8}, "device": "cuda"}
     with simulated_gpu() as gpu:
         replayed = train(RING, "cyle", **options)
-        monkeypatch.setattr(learner, "Replayer", lambda _: None)
+        monkeypatch.setattr(learner, "CudaGraphRunner", lambda _: None)
         assert same_weights(replayed, train(RING, "cyle", **options))
     assert gpu.replays >= 16
 

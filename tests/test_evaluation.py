@@ -4,12 +4,12 @@ from attrs import evolve
 
 import folq
 from folq.backends import model as model_module
-from folq.backends.exact import Exact
-from folq.compiler.shapes import POSITIVE_SHAPES, SHAPES
+from folq.engine.exact import Exact
+from folq.evaluation.protocol import measure
+from folq.evaluation.ranking import filtered_ranks
+from folq.evaluation.sampler import Queries
+from folq.evaluation.shapes import POSITIVE_SHAPES, SHAPES
 from folq.graph.sets import Sets
-from folq.training.evaluation import measure
-from folq.training.ranking import filtered_ranks
-from folq.training.sampler import Queries
 
 
 class Fixed:

@@ -11,18 +11,18 @@ import torch
 
 import folq
 from folq.backends.cache import ArrayCache
-from folq.backends.exact import answer_sets
 from folq.backends.fuzzy import vectors
 from folq.backends.fuzzy.evidence import ROLE_FEATURES, Evidence
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
 from folq.cli.main import main
-from folq.compiler.shapes import SHAPES
+from folq.engine.exact import answer_sets
+from folq.evaluation.hardness import missing_links
+from folq.evaluation.reliability import calibration, top_predictions
+from folq.evaluation.sampler import sample, shape_batch
+from folq.evaluation.shapes import SHAPES
+from folq.evaluation.splits import learnable, with_valid
 from folq.graph.sets import Sets
 from folq.training.fuzzy.rules import mine_rules
-from folq.training.hardness import missing_links
-from folq.training.reliability import calibration, top_predictions
-from folq.training.sampler import sample, shape_batch
-from folq.training.splits import learnable, with_valid
 
 NEIGHBOURS = "exists V: borders(Brazil, V) and speaks(V, ?L)"
 

@@ -7,9 +7,9 @@ import pytest
 from generate import ENTITIES, dense_pattern, derivations, is_legal, random_facts
 
 import folq
-from folq.api.names import resolve
-from folq.backends import traversal
-from folq.backends.exact import answer_rows
+from folq.engine import traversal
+from folq.engine.exact import answer_rows
+from folq.engine.names import resolve
 from folq.language.parser import lark_parser, parse
 from folq.language.printing import show
 

@@ -12,7 +12,7 @@ import torch
 from torch.profiler import profile
 
 import folq
-from folq.backends.bidag import BiDAG
+from folq.backends.embedding.bidag import BiDAG
 from folq.backends.kernels import distance as distance_module
 from folq.backends.registry import backend_class
 
@@ -84,7 +84,7 @@ def test_a_read_only_install_works_and_caches_elsewhere_if_it_can(tmp_path):
         blocked.touch()
     shutil.copytree(package.with_name("grammar"), tmp_path / "grammar")
     script = (
-        "import torch; from folq.backends.bidag import BiDAG; d = BiDAG.distance;"
+        "import torch; from folq.backends.embedding.bidag import BiDAG; d = BiDAG.distance;"
         "print(d(torch.ones(1, 1, 16), torch.zeros(1, 1, 16)).item(), len(d.loops.all_forward.stats.cache_hits))"
     )
     environment = os.environ | {"HOME": str(cache), "XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}

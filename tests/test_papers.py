@@ -12,9 +12,9 @@ import folq
 from folq.cli import reproduce
 from folq.cli.main import main
 from folq.cli.train import main as train_main
-from folq.training.cardinality import correlate_sizes
-from folq.training.recipes import paper_recipe
-from folq.training.sampler import sample
+from folq.evaluation.cardinality import correlate_sizes
+from folq.evaluation.sampler import sample
+from folq.training.embedding.recipes import paper_recipe
 
 
 @pytest.mark.parametrize("name", EMBEDDINGS[2:])

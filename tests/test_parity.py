@@ -7,12 +7,12 @@ from parity_models import EMBEDDINGS, our_names, parity_model, read_parity
 
 from benchmarks.plain import PLAIN, fill, margin_loss
 from folq.backends.protocol import Batch, roots_of
-from folq.compiler.shapes import template
-from folq.graph.betae import STRUCTURES
-from folq.training import losses
-from folq.training.lessons import Lesson
-from folq.training.losses import backpropagate
-from folq.training.recipes import paper_recipe
+from folq.evaluation.shapes import template
+from folq.io.formats.betae import STRUCTURES
+from folq.training.embedding import losses
+from folq.training.embedding.batches import TrainingBatch
+from folq.training.embedding.losses import backpropagate
+from folq.training.embedding.recipes import paper_recipe
 
 
 def flatten(nested):
@@ -63,7 +63,9 @@ def test_the_paper_loss_and_its_gradients_match_the_plain_transcription(name, wo
     )
     padded = torch.cat([torch.nn.functional.pad(row, (0, 6 - row.shape[1])) for row in ids])
     layout, weights = tuple((case["shape"], 1) for case in cases), (counts + 4) ** -0.5
-    loss = backpropagate(ours, Lesson(layout, padded, weights / weights.sum(), *candidates.split([1, 128], 1)), recipe)
+    loss = backpropagate(
+        ours, TrainingBatch(layout, padded, weights / weights.sum(), *candidates.split([1, 128], 1)), recipe
+    )
 
     queries = [fill(STRUCTURES[case["shape"]], iter(row.T)) for case, row in zip(cases, ids, strict=True)]
     scores = torch.cat([plain(query, row[None]) for query, row in zip(queries, candidates, strict=True)])

@@ -5,9 +5,9 @@ import pytest
 
 import folq
 from folq.api.sampling import spell
-from folq.backends.exact import answer_sets
-from folq.graph.betae import read_queries
-from folq.training.sampler import shape_batch
+from folq.engine.exact import answer_sets
+from folq.evaluation.sampler import shape_batch
+from folq.io.formats.betae import read_queries
 
 
 def assert_same(ours, theirs):

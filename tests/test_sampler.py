@@ -3,10 +3,10 @@ import pytest
 
 import folq
 from folq.api.sampling import spell
-from folq.compiler.shapes import NEGATION_SHAPES, SHAPES
+from folq.evaluation.sampler import sample
+from folq.evaluation.shapes import NEGATION_SHAPES, SHAPES
+from folq.evaluation.splits import choose_held_out, with_valid
 from folq.graph.edges import Edges
-from folq.training.sampler import sample
-from folq.training.splits import choose_held_out, with_valid
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -11,9 +11,9 @@ import pytest
 from generate import ENTITIES, RELATIONS, dense_pattern, derivations, is_legal, random_facts
 
 import folq
-from folq.backends.exact import Exact
 from folq.backends.protocol import Batch, roots_of
-from folq.backends.search.batches import search_batch
+from folq.engine.exact import Exact
+from folq.engine.search.batches import search_batch
 
 WIDE = 10**9
 EVERY_ROW = 10**4

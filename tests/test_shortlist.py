@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import folq
-from folq.backends.arrays import FINITE, HOST, Arrays
-from folq.backends.shortlist import shortlists
+from folq.backends.devices.arrays import FINITE, HOST, Arrays
+from folq.engine.top_k import shortlists
 from folq.graph.edges import Edges
 from folq.graph.sets import Sets
 

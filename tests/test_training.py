@@ -9,17 +9,19 @@ from simulated_gpu import simulated_gpu
 
 import folq
 from folq.api import training
-from folq.backends.exact import Exact
 from folq.backends.protocol import Batch
 from folq.backends.registry import backend_class
-from folq.training import budget, feed, learner, recipes, trainer
-from folq.training.dice import Dice
-from folq.training.feed import Feed, Guesses
+from folq.engine.exact import Exact
+from folq.training import budget
+from folq.training.embedding import learner, recipes, trainer
+from folq.training.embedding import pools as feed
+from folq.training.embedding.batches import BatchLoader
+from folq.training.embedding.losses import _LogSumExp
+from folq.training.embedding.optimisers import RowAdam
+from folq.training.embedding.pools import PseudoLabels, QuerySampler
+from folq.training.embedding.recipes import default_recipe, paper_recipe
 from folq.training.fuzzy.learner import VectorLearner
-from folq.training.lessons import Lessons
-from folq.training.losses import _LogSumExp
-from folq.training.optimisers import RowAdam
-from folq.training.recipes import default_recipe, paper_recipe
+from folq.training.rng import StepRng
 
 MODELS = pytest.mark.parametrize("name", ["bidag", "cyle"])
 RING = [(f"n{i}", relation, f"n{(i + hop) % 40}") for i in range(40) for relation, hop in (("next", 1), ("skip", 2))]
@@ -78,8 +80,8 @@ def test_a_step_leaves_no_tensor_for_the_cycle_collector(name, monkeypatch):
 
 
 def test_held_out_facts_are_not_trained_on(monkeypatch):
-    feeds, start = [], Feed.__init__
-    monkeypatch.setattr(Feed, "__init__", lambda feed, *rest: feeds.append(feed) or start(feed, *rest))
+    feeds, start = [], QuerySampler.__init__
+    monkeypatch.setattr(QuerySampler, "__init__", lambda feed, *rest: feeds.append(feed) or start(feed, *rest))
     heads, relations, tails = train(RING, steps=1).held_out.T
     assert len(heads) == 4
     assert not feeds[0].edges.has(heads, 2 * relations, tails).any()
@@ -141,7 +143,7 @@ def test_diverging_vectors_are_dropped_for_the_last_sound_ones(monkeypatch):
 def test_a_lesson_has_true_positives_and_ignores_exactly_the_answers_and_repeats(world, device):
     recipe = evolve(default_recipe("bidag", world, 3), batch_size=100)
     with simulated_gpu():
-        lessons = Lessons(Feed(world, recipe, list(recipe.shares), 0, steps=30), torch.device(device))
+        lessons = BatchLoader(QuerySampler(world, recipe, list(recipe.shares), 0, steps=30), torch.device(device))
         drawn = [lessons.at(step) for step in (0, 1, 300)]
     for lesson in drawn:
         answers = Exact().score([Batch(b.roots, b.ids.numpy()) for b in lesson.batches()], world.edges()) > 0
@@ -156,7 +158,7 @@ def test_a_lesson_depends_neither_on_those_before_it_nor_on_the_cores(world, mon
 
     def lessons(threads, steps):
         monkeypatch.setattr(feed, "ThreadPoolExecutor", lambda _: ThreadPoolExecutor(threads))
-        own = Lessons(Feed(world, recipe, list(recipe.shares), 0, steps=45), torch.device("cpu"))
+        own = BatchLoader(QuerySampler(world, recipe, list(recipe.shares), 0, steps=45), torch.device("cpu"))
         return {step: [part.tolist() for part in own.at(step)[1:]] for step in steps}
 
     in_order, scattered = lessons(1, range(60)), lessons(4, [59, 31, 32, 44, 45, 0])
@@ -165,7 +167,7 @@ def test_a_lesson_depends_neither_on_those_before_it_nor_on_the_cores(world, mon
 
 
 def test_distinct_draws_are_distinct_and_even():
-    dice = Dice(0, torch.device("cpu"))
+    dice = StepRng(0, torch.device("cpu"))
     draws = dice.distinct(13, 2000, 9)
     assert (draws.sort().values.diff() > 0).all()
     assert (draws.flatten().bincount() / 2000).tolist() == pytest.approx([9 / 13] * 13, abs=0.04)
@@ -173,7 +175,7 @@ def test_distinct_draws_are_distinct_and_even():
 
 def test_fixed_queries_all_come_up_before_any_repeats(world):
     recipe = evolve(default_recipe("bidag", world, 1), batch_size=2)
-    feed = Feed(world, recipe, ["1p"], 0, steps=255)
+    feed = QuerySampler(world, recipe, ["1p"], 0, steps=255)
     stocks = [feed.stock(number) for number in range(len(feed.edges.groups) // 510)]
     taken = np.concatenate([stock.ids[stock.order.ravel()] for stock in stocks])
     assert len(np.unique(taken, axis=0)) == len(taken) > 1000
@@ -205,8 +207,8 @@ def test_updating_rows_equals_dense_adam_without_momentum():
 def test_a_guess_is_an_answer_as_often_as_its_chance():
     graph = folq.load([("a", "r", "b"), ("c", "r", "d")])
     a, d = graph.entity_names.lookup("ad")
-    guesses = Guesses(np.array([[a, 0, d]]), np.array([0.25], np.float32))
-    feed = Feed(graph, evolve(default_recipe("gqe", graph, 1), batch_size=1), ["1p"], 0, guesses, steps=30)
+    guesses = PseudoLabels(np.array([[a, 0, d]]), np.array([0.25], np.float32))
+    feed = QuerySampler(graph, evolve(default_recipe("gqe", graph, 1), batch_size=1), ["1p"], 0, guesses, steps=30)
     stocks = map(feed.stock, range(100))
     sizes = np.concatenate([stock.answers.counts[(stock.ids == [a, 0]).all(1)] for stock in stocks])
     assert 0.17 < (sizes == 2).mean() < 0.33
@@ -237,7 +239,7 @@ def test_the_papers_schedules(world, name, rates):
     recipe = evolve(paper_recipe(name, world), batch_size=30)
     small = {key: min(value, 4) for key, value in recipe.sizes.items()}
     model = backend_class(name)(len(world.entities), 16, **small)
-    run = learner.Learner(model, Feed(world, recipe, ["1p", "2i"], 0), bf16=False)
+    run = learner.Learner(model, QuerySampler(world, recipe, ["1p", "2i"], 0), bf16=False)
     shapes = [[shape for shape, _ in run.lessons.at(step).layout] for step in range(3)]
     assert shapes == ([["1p"], ["2i"], ["1p"]] if name == "cyle" else [["1p", "2i"]] * 3)
     for progress, rate in zip([0.1, 0.4, 0.6, 0.8], rates, strict=True):

@@ -8,14 +8,14 @@ from typing import Any, overload
 import numpy as np
 from attrs import evolve, field, frozen
 
-from folq.api.export import WRITERS, FilePath, export, write_file
 from folq.api.proofs import Proof
 from folq.backends.protocol import Scores
-from folq.display import Table, paragraphs
 from folq.errors import FolqError
 from folq.extras import optional
 from folq.graph.sets import Ids, Mask
 from folq.graph.vocabulary import Vocabulary
+from folq.render.export import WRITERS, FilePath, export, write_file
+from folq.render.tables import Table, paragraphs
 
 _ROWS_SHOWN = 30
 type _Prove = Callable[[Sequence[str], bool], Proof]

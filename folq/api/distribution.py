@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-lazy from folq.training.team import joined
+lazy from folq.backends.devices.process_group import joined
 
 
 @contextmanager
@@ -20,4 +20,4 @@ def distributed() -> Iterator[bool]:
         return
 
     with joined() as team:
-        yield team.leads
+        yield team.is_main

@@ -7,16 +7,16 @@ from typing import Any
 from folq.api.models import ModelLike, as_model, check_beam
 from folq.backends.model import Model
 from folq.compiler.program import UNIONS
-from folq.compiler.shapes import SHAPES
 from folq.errors import DataError, FolqError, ModelError, check_choice
+from folq.evaluation.metrics import Evaluation
+from folq.evaluation.shapes import SHAPES
+from folq.evaluation.splits import learnable, with_valid
 from folq.graph.edges import renumber
 from folq.graph.graph import Graph
-from folq.graph.loading import load
-from folq.training.metrics import Evaluation
-from folq.training.splits import learnable, with_valid
-lazy from folq.training.cardinality import correlate_sizes
-lazy from folq.training.evaluation import held_out_queries, measure, supported_shapes
-lazy from folq.training.report import measure_in_detail
+from folq.io.loading import load
+lazy from folq.evaluation.cardinality import correlate_sizes
+lazy from folq.evaluation.details import measure_in_detail
+lazy from folq.evaluation.protocol import held_out_queries, measure, supported_shapes
 
 EVALUATED_SPLITS = ("valid", "test")
 STORED_FACTS = ("train", "train+valid")

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from attrs import Factory, asdict, evolve, frozen
 
-from folq.api.pictures.diagrams import Diagram, draw_proof
-from folq.backends.search.scores import Search, complement
-from folq.backends.search.tuples import score_rows
-from folq.backends.search.witness import Witness
 from folq.compiler.conjuncts import Conjunct, Excluded, Literal, as_formula, needs_absence
 from folq.compiler.lowering import Slot
 from folq.compiler.program import Program
-from folq.display import Page, Table
+from folq.engine.search.scores import Search, complement
+from folq.engine.search.tuples import score_rows
+from folq.engine.search.witness import Witness
 from folq.errors import FolqError
 from folq.graph.vocabulary import Vocabulary
 from folq.language.printing import printable, quote, show
 from folq.language.syntax import Atom, Constant, Formula, Term, Variable
 from folq.limits import bounded_recursion
+from folq.render.diagrams import Diagram, draw_proof
+from folq.render.tables import Page, Table
 
 
 @frozen

@@ -8,23 +8,23 @@ import numpy as np
 from attrs import field, frozen
 
 from folq.api.answers import Answers
-from folq.api.batching import answer_each
 from folq.api.models import ModelLike, as_model, check_beam
-from folq.api.names import Params, check_all_used, resolve, spelling
-from folq.api.pictures.diagrams import Diagram, draw_plan
-from folq.api.rows import Selection
-from folq.backends.arrays import arrays_of
 from folq.backends.capability import check_supported
-from folq.backends.exact import Exact
+from folq.backends.devices.arrays import arrays_of
 from folq.backends.model import Model
 from folq.backends.protocol import Batch, Scores, roots_of
 from folq.compiler.program import Program, compile_query
 from folq.compiler.sparql import to_sparql
-from folq.display import preformatted
+from folq.engine.exact import Exact
+from folq.engine.executor import answer_each
+from folq.engine.names import Params, check_all_used, resolve, spelling
+from folq.engine.rows import Selection
 from folq.errors import FolqError, UnsupportedQuery
 from folq.graph.graph import Graph
-from folq.graph.loading import load
+from folq.io.loading import load
 from folq.limits import bounded_recursion
+from folq.render.diagrams import Diagram, draw_plan
+from folq.render.tables import preformatted
 
 
 @frozen(repr=False)
@@ -101,7 +101,7 @@ class Query:
             return np.full(len(graph.entities), 0 if model is None or model.searches else -np.inf, np.float32)
         batches, stored = [Batch(roots_of(self.program.plans), np.array(ids, np.int64))], graph.edges()
         rows = Exact().score(batches, stored) if model is None else next(model.score(batches, graph, stored, beam))
-        return arrays_of(rows).fetch(rows[0])
+        return arrays_of(rows).to_numpy(rows[0])
 
 
 def query(text: str, union: str = "dnf") -> Query:

@@ -8,13 +8,13 @@ import numpy as np
 import regex
 
 from folq.api.queries import Query, query
-from folq.compiler.shapes import SHAPES, template
 from folq.errors import FolqError, check_choice
+from folq.evaluation import sampler
+from folq.evaluation.shapes import SHAPES, template
 from folq.graph.graph import Graph
-from folq.graph.loading import load
 from folq.graph.sets import Ids
+from folq.io.loading import load
 from folq.language.printing import quote
-from folq.training import sampler
 
 _TEMPLATE_ATOM = regex.compile(r"(\w+)\((\??\w+), (\??\w+)\)")
 

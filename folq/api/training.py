@@ -14,21 +14,21 @@ lazy import torch
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.errors import DataError, ModelError, check_choice
+from folq.evaluation.splits import learnable
 from folq.graph.graph import Graph
-from folq.graph.loading import load
-from folq.training import recipes
+from folq.io.loading import load
 from folq.training.budget import Budget
+from folq.training.embedding import recipes
 from folq.training.fuzzy import recipe as fuzzy_recipe
-from folq.training.splits import learnable
-lazy from folq.backends.embedding import Embedding
+lazy from folq.backends.devices.hardware import choose_device, has_fast_bf16
+lazy from folq.backends.devices.process_group import current_group
+lazy from folq.backends.embedding.base import Embedding
 lazy from folq.backends.fuzzy.backend import Fuzzy
-lazy from folq.backends.hardware import choose_device, has_fast_bf16
 lazy from folq.training.checkpoints import Checkpoints, fingerprint
+lazy from folq.training.embedding.trainer import fit
 lazy from folq.training.fuzzy.trainer import fit_fuzzy
 lazy from folq.training.progress import reporting
 lazy from folq.training.run import Run
-lazy from folq.training.team import team
-lazy from folq.training.trainer import fit
 
 DEFAULT_MODEL = "fuzzy"
 PRESETS = ("default", "paper")
@@ -92,11 +92,11 @@ def train(
         "seed": int(seed),
         "validation": bool(validate),
     }
-    if recipe.batch_size < team().size:
-        raise ModelError(f"a batch of {recipe.batch_size} cannot be shared among {team().size} processes")
-    checkpoints = Checkpoints(out if team().leads else None, identity)
-    with closing(checkpoints), reporting(progress and team().leads) as reporter:
-        found = team().from_leader(lambda: checkpoints.open(resume, overwrite, torch.device("cpu")))
+    if recipe.batch_size < current_group().size:
+        raise ModelError(f"a batch of {recipe.batch_size} cannot be shared among {current_group().size} processes")
+    checkpoints = Checkpoints(out if current_group().is_main else None, identity)
+    with closing(checkpoints), reporting(progress and current_group().is_main) as reporter:
+        found = current_group().from_main(lambda: checkpoints.open(resume, overwrite, torch.device("cpu")))
         earlier, state = found or (None, None)
         if earlier and state is None:
             reporter.say(f"The run in {out} is finished already")

@@ -1,1 +1,1 @@
-"""The backends that run plans. Only the embedding ones import torch."""
+"""The models: their interface, their registry and their storage."""

@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from attrs import Factory, define, evolve, field, fields, frozen
 
-from folq.backends.arrays import FINITE, arrays_of
-from folq.backends.packing import packed
+from folq.backends.devices.arrays import FINITE, arrays_of
 from folq.backends.protocol import Backend, Batch, LinkPredictor, Links, Rows, Scores
-from folq.backends.search.batches import score_batches
-from folq.backends.shortlist import Shortlist, shortlists
 from folq.compiler.plan import Anchor, Project, walk
+from folq.engine.packing import packed
+from folq.engine.search.batches import score_batches
+from folq.engine.top_k import Shortlist, shortlists
 from folq.errors import ModelError
 from folq.graph.edges import Edges
 from folq.graph.graph import Graph

@@ -66,7 +66,7 @@ class Links(Protocol):
 
 @runtime_checkable
 class LinkPredictor(Protocol):
-    """A backend that predicts single links, and leaves whole queries to `folq.backends.search`."""
+    """A backend that predicts single links, and leaves whole queries to `folq.engine.search`."""
 
     operators: ClassVar[frozenset[type]]
 

@@ -8,14 +8,14 @@ from folq.errors import ModelError, check_choice
 
 ENTRY_POINT_GROUP = "folq.backends"
 _BUILT_IN = {
-    "exact": "folq.backends.exact:Exact",
+    "exact": "folq.engine.exact:Exact",
     "fuzzy": "folq.backends.fuzzy.backend:Fuzzy",
-    "bidag": "folq.backends.bidag:BiDAG",
-    "cyle": "folq.backends.cyle:CylE",
-    "gqe": "folq.backends.baselines.gqe:GQE",
-    "query2box": "folq.backends.baselines.query2box:Query2Box",
-    "betae": "folq.backends.baselines.betae:BetaE",
-    "cone": "folq.backends.baselines.cone:ConE",
+    "bidag": "folq.backends.embedding.bidag:BiDAG",
+    "cyle": "folq.backends.embedding.cyle:CylE",
+    "gqe": "folq.backends.embedding.gqe:GQE",
+    "query2box": "folq.backends.embedding.query2box:Query2Box",
+    "betae": "folq.backends.embedding.betae:BetaE",
+    "cone": "folq.backends.embedding.cone:ConE",
 }
 _IN_THIS_PROCESS: dict[str, type] = {}
 

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 
 from folq.backends.bundle import read_bundle
-from folq.backends.hardware import choose_device
+from folq.backends.devices.hardware import choose_device
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.durable import SCRATCH_PREFIX, replacing

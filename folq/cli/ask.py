@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import folq
-from folq.api.export import export
 from folq.cli.common import load_graph, load_model, use_colour
-from folq.display import printable_lines
-from folq.graph.files import decode, read_bytes
+from folq.io.files import decode, read_bytes
 from folq.language.tokens import split_queries
+from folq.render.export import export
+from folq.render.tables import printable_lines
 
 
 def ask(options: Namespace) -> None:

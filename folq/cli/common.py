@@ -12,7 +12,7 @@ from io import StringIO, TextIOWrapper
 from typing import Any
 
 import folq
-from folq.display import printable_lines
+from folq.render.tables import printable_lines
 
 
 def add_graph_arguments(parser: ArgumentParser) -> None:

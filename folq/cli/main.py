@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 
 import folq
 from folq.api.evaluating import EVALUATED_SPLITS, STORED_FACTS
-from folq.api.export import WRITERS
 from folq.api.sampling import sample
 from folq.cli.ask import ask as ask_command
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
@@ -14,11 +13,12 @@ from folq.cli.demo import demo
 from folq.cli.reproduce import reproduce
 from folq.cli.train import add_training_arguments
 from folq.compiler.program import UNIONS
-from folq.compiler.shapes import SHAPES
-from folq.display import printable_lines
+from folq.evaluation.shapes import SHAPES
+from folq.evaluation.splits import learnable
 from folq.graph.graph import SPLITS
 from folq.language.printing import printable
-from folq.training.splits import learnable
+from folq.render.export import WRITERS
+from folq.render.tables import printable_lines
 lazy from folq.cli.shell.loop import shell
 
 _EXAMPLES = {

@@ -12,8 +12,8 @@ from folq.backends.registry import backend_class
 from folq.cli.common import load_graph, shared_under_torchrun
 from folq.cli.train import training_settings
 from folq.compiler.plan import Complement
-from folq.compiler.shapes import NEGATION_SHAPES, POSITIVE_SHAPES
-from folq.training.recipes import benchmark_of
+from folq.evaluation.shapes import NEGATION_SHAPES, POSITIVE_SHAPES
+from folq.training.embedding.recipes import benchmark_of
 
 _TABLES = (*POSITIVE_SHAPES, "positive"), (*NEGATION_SHAPES, "negation", "2u-DM", "up-DM")
 
@@ -57,7 +57,7 @@ def _figures(model: folq.Model, graph: folq.Graph) -> dict[str, float]:
 
 def _published(benchmark: str | None, model: str) -> Iterator[_Row]:
     """From Xu et al. (2023) and Nguyen et al. (2023)."""
-    lines = files("folq.training").joinpath("published.tsv").read_text(encoding="utf-8").splitlines()
+    lines = files("folq.evaluation").joinpath("published.tsv").read_text(encoding="utf-8").splitlines()
     for row in csv.DictReader(lines, delimiter="\t"):
         if (row["data"], row["model"]) == (benchmark, model):
             label = "  published" if row["sizes"] == "-" else f"  published, {row['sizes']}"

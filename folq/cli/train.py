@@ -8,8 +8,8 @@ from typing import Any
 import folq
 from folq.api.training import DEFAULT_MODEL, PRECISIONS, PRESETS
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
+lazy from folq.backends.devices.process_group import current_group
 lazy from folq.backends.storage import check_destination
-lazy from folq.training.team import team
 
 _QUERIES_PER_SHAPE = 50  # Where a query is costly. `folq eval` gives the full report.
 _MANY_ENTITIES = 100_000
@@ -42,7 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _train(options: Namespace) -> None:
 
     # Before a large graph is read.
-    team().from_leader(lambda: check_destination(options.out, options.overwrite or options.resume))
+    current_group().from_main(lambda: check_destination(options.out, options.overwrite or options.resume))
     graph = load_graph(options)
     folder = {"out": options.out, "resume": options.resume, "overwrite": options.overwrite}
     settings = training_settings(options) | folder

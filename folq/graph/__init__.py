@@ -1,1 +1,1 @@
-"""Graphs: their names, their facts, and the files they come from."""
+"""Names, facts and their index. No file is read here."""

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from folq.display import Page
 from folq.errors import DataError, check_choice
-from folq.graph import saved
 from folq.graph.collector import EDGE, Collector
-from folq.graph.describing import describe_graph, describe_name
 from folq.graph.edges import Edges, renumber
-from folq.graph.memory import read_object
-from folq.graph.rdf import as_term
 from folq.graph.sets import Ids, distinct_rows
 from folq.graph.vocabulary import Vocabulary
+from folq.io import saved
+from folq.io.formats.objects import read_object
+from folq.io.formats.rdf import as_term
+from folq.render.describing import describe_graph, describe_name
+from folq.render.tables import Page
 
 type Triple = tuple[str, str, str]
 SPLITS = ("train", "valid", "test")

@@ -1,1 +1,1 @@
-"""Drawing queries, fitting models to them, and measuring the result."""
+"""Fitting models: one loop, its budget and its checkpoints."""

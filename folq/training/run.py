@@ -10,12 +10,12 @@ from attrs import frozen
 
 from folq.backends.model import Model
 from folq.errors import ModelError
+from folq.evaluation.splits import choose_held_out, with_valid
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.training.budget import Budget
 from folq.training.checkpoints import Checkpoints, Snapshot, State
 from folq.training.progress import Reporter
-from folq.training.splits import choose_held_out, with_valid
 
 
 @frozen

@@ -1,1 +1,1 @@
-"""The fuzzy backend: the probability of any link, for `folq.backends.search` to combine."""
+"""The fuzzy backend: the probability of any link, for `folq.engine.search` to combine."""

@@ -5,11 +5,11 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from folq.backends.exact import Exact
 from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.links import PredictedLinks
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
 from folq.backends.protocol import Links
+from folq.engine.exact import Exact
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 

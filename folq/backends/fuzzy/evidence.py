@@ -12,6 +12,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 from torch import Tensor
 
+from folq.backends.devices.hardware import upload
 from folq.backends.fuzzy.vectors import product, products_with, sums_over, with_new_entities
 from folq.backends.fuzzy.walks import (
     CHANNELS,
@@ -23,7 +24,6 @@ from folq.backends.fuzzy.walks import (
     describe_candidates,
     describe_roles,
 )
-from folq.backends.hardware import upload
 from folq.backends.kernels.launch import kernel_threads
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids, Sets

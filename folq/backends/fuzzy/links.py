@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from folq.backends.arrays import arrays_of
 from folq.backends.cache import ArrayCache
+from folq.backends.devices.arrays import arrays_of
+from folq.backends.devices.hardware import upload
+from folq.backends.devices.tensors import as_rows
 from folq.backends.fuzzy.evidence import Evidence
-from folq.backends.hardware import upload
 from folq.backends.protocol import Rows
-from folq.backends.tensors import as_rows
 from folq.errors import ModelError
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
@@ -43,13 +43,13 @@ class PredictedLinks:
         self._rows, self._promises, self._offsets = (ArrayCache(_CACHE_MEGABYTES) for _ in range(3))
         self._nothing = as_rows(torch.zeros(len(entity_ids), device=self._device))
         self.arrays = arrays_of(self._nothing)
-        self._columns = self.arrays.place(self._entities)
+        self._columns = self.arrays.to_device(self._entities)
 
     def promise(self, relation: int) -> Rows:
         if (own := int(self._relations[relation])) < 0:
             return self._nothing
         if (promise := self._promises.get(own)) is None:
-            promise = self._promises.keep(own, self._in_graph_order(self.arrays.place(self._evidence.promise(own))))
+            promise = self._promises.keep(own, self._in_graph_order(self.arrays.to_device(self._evidence.promise(own))))
         return promise
 
     def rows(self, sources: Ids, relations: Ids) -> Iterator[Rows]:

@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
-from folq.backends.hardware import is_host
-from folq.backends.kernels.lanes import WIDTH
+from folq.backends.devices.hardware import is_host
 from folq.backends.kernels.launch import kernel_threads
 from folq.backends.kernels.loops import Loops, build_loops
+from folq.backends.kernels.simd import WIDTH
 lazy from folq.backends.kernels.gpu import GpuPairs
 
 _TILE_ELEMENTS = 1 << 24

@@ -16,7 +16,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from folq.backends.kernels import lanes
+from folq.backends.kernels import simd
 
 _COORDINATES = 32  # One for each thread of a warp.
 _QUERIES, _ENTITIES = 8, 16
@@ -40,7 +40,7 @@ def _abs(value: tl.tensor) -> tl.tensor:
 @cache
 def _translated(formula: Any) -> Any:
     """The formula with Triton's meanings for its names, and without annotations, which Triton would evaluate."""
-    meanings = {id(lanes.where_less): _where_less, id(lanes.with_sign_of): _with_sign_of}
+    meanings = {id(simd.where_less): _where_less, id(simd.with_sign_of): _with_sign_of}
     used, tree = inspect.getclosurevars(formula), ast.parse(dedent(inspect.getsource(formula)))
     names = {"__name__": formula.__module__, "abs": _abs, "tl": tl} | {
         name: tl.constexpr(value) if isinstance(value, int | float) else meanings.get(id(value), value)

@@ -14,8 +14,8 @@ import numpy as np
 from numba import prange
 from numba.extending import register_jitable
 
-from folq.backends.kernels.lanes import WIDTH, accumulate, load, total, zeros
 from folq.backends.kernels.launch import cached_kernel
+from folq.backends.kernels.simd import WIDTH, accumulate, load, total, zeros
 
 _TILE_FLOATS = 1 << 15  # Entities per tile fill 128 KiB, and stay in L2 while every query visits them.
 

@@ -8,11 +8,11 @@ from typing import Any
 import folq
 from folq.cli.ask import row_to_explain
 from folq.cli.common import use_colour
-from folq.display import Table, printable_lines
 from folq.language.parser import parse
 from folq.language.printing import quote
 from folq.language.syntax import Constant, Equal, Parameter
 from folq.language.tokens import QUOTED, tokens
+from folq.render.tables import Table, printable_lines
 
 _ROWS_SHOWN = 40
 _COMMANDS: dict[str, Callable[[Session, str], object]] = {}

@@ -10,20 +10,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from folq.backends.devices.hardware import is_host, upload
+from folq.backends.devices.process_group import current_group
 from folq.backends.fuzzy.vectors import product
-from folq.backends.hardware import is_host, upload
 from folq.graph.edges import Edges
-from folq.training.dice import Dice, is_among, is_repeat
 from folq.training.fuzzy.recipe import FuzzyRecipe
-from folq.training.team import team
+from folq.training.rng import StepRng, is_among, is_repeat
 
 _INITIAL_SIZE = 1e-3
 
 
 class VectorLearner:
-    def __init__(self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, dice: Dice, bf16: bool) -> None:
+    def __init__(self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, dice: StepRng, bf16: bool) -> None:
         self.edges, self.recipe, self.rng, self.dice, self.steps = edges, recipe, rng, dice, 0
-        self.batch_size = min(recipe.batch_size, max(2 * len(edges.groups), team().size))
+        self.batch_size = min(recipe.batch_size, max(2 * len(edges.groups), current_group().size))
         self.entities, self.relations = (
             (_INITIAL_SIZE * torch.from_numpy(rng.standard_normal((count, recipe.dim), np.float32))).to(dice.device)
             for count in (edges.entity_count, edges.direction_count)
@@ -52,7 +52,7 @@ class VectorLearner:
         """
         recipe, dtype = self.recipe, self._dtype
         columns, sources, relations, targets, correction = self._draw()
-        sources, relations, targets = (rows[team().share] for rows in (sources, relations, targets))
+        sources, relations, targets = (rows[current_group().share] for rows in (sources, relations, targets))
         table = self._rows("table", self.entities, columns)
         head, relation = table.index_select(0, sources), self.relations.index_select(0, relations)
         queries, narrow_table = product(head, relation).to(dtype), self._cast("table", table, dtype)
@@ -69,7 +69,7 @@ class VectorLearner:
         gradient.index_add_(0, sources, self._with_n3(product(relation, pull, conjugate_left=True), head))
         gradient.index_add_(0, targets[:, 0], self._with_n3(torch.zeros_like(tail), tail))
         relation_gradient.index_add_(0, relations, self._with_n3(product(head, pull, conjugate_left=True), relation))
-        team().add_up(gradient, relation_gradient, loss)
+        current_group().all_reduce(gradient, relation_gradient, loss)
 
         rate = recipe.learning_rate * min(1, 2 * (1 - progress))
         squares = self._rows("squares", self._squares[0], columns)

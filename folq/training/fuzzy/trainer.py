@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from attrs import asdict
 
+from folq.backends.devices.hardware import seeded
+from folq.backends.devices.process_group import current_group
+from folq.backends.devices.tensors import as_rows
 from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.evidence import Evidence
 from folq.backends.fuzzy.vectors import product
-from folq.backends.hardware import seeded
 from folq.backends.model import Model
-from folq.backends.tensors import as_rows
+from folq.evaluation.protocol import held_out_queries, metrics_of, ranks_of
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.training.budget import Stage
 from folq.training.checkpoints import State
-from folq.training.dice import Dice
-from folq.training.evaluation import held_out_queries, metrics_of, ranks_of
 from folq.training.fuzzy.calibration import calibrate
 from folq.training.fuzzy.examples import Examples, draw_examples, row_count
 from folq.training.fuzzy.learner import VectorLearner
@@ -28,8 +28,8 @@ from folq.training.fuzzy.profiles import fit_profiles
 from folq.training.fuzzy.recipe import FuzzyRecipe
 from folq.training.fuzzy.rules import compile_kernels, mine_rules
 from folq.training.progress import clock
+from folq.training.rng import StepRng
 from folq.training.run import Run
-from folq.training.team import team
 
 _MOST_HELD_OUT = 20_000
 _LEAST_MISSING_SHARE = 0.1
@@ -48,9 +48,9 @@ def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     if run.resumed:
         model = run.resumed[0]
     else:
-        model, rng = team().from_leader(lambda: (_with_rules(graph, name, recipe, held_out, rng, run), rng))
+        model, rng = current_group().from_main(lambda: (_with_rules(graph, name, recipe, held_out, rng, run), rng))
     backend = cast(Fuzzy, model.backend).cpu()
-    learner = VectorLearner(graph.edges("train"), recipe, rng, Dice(run.seed, run.device), run.bf16)
+    learner = VectorLearner(graph.edges("train"), recipe, rng, StepRng(run.seed, run.device), run.bf16)
     if run.resumed:
         state = run.resumed[1]
         learner.restore(state["learner"], backend.entity_vectors, backend.relation_vectors)
@@ -67,7 +67,7 @@ def fit_fuzzy(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     stored, valid = len(graph.facts("train")), len(graph.facts("valid"))
     missing = max(2 * valid, _LEAST_MISSING_SHARE * stored)
     if valid:
-        backend.calibrator = team().from_leader(lambda: _calibrated(backend, graph, valid / missing, rng, run))
+        backend.calibrator = current_group().from_main(lambda: _calibrated(backend, graph, valid / missing, rng, run))
     model.training |= {"missing_share": round(missing / (stored + missing), 4), "calibrated_on": valid} | run.record()
     run.reporter.say(f"Finished in {clock(budget.elapsed)}")
     return model
@@ -132,7 +132,7 @@ def _learn_vectors(model: Model, learner: VectorLearner, graph: Graph, run: Run,
 
     while progress < 1:
         total, counted = total.add_(learner.step(progress)), counted + 1
-        progress = max(learner.steps / most_steps, team().from_leader(stage))
+        progress = max(learner.steps / most_steps, current_group().from_main(stage))
         run.reporter.advance(min(progress, 1), f"step {learner.steps:,}")
         if progress >= 1 or (progress * _REPORTS >= len(history) + 1 and counted >= 100):
             if not is_sound():

@@ -1,1 +1,0 @@
-"""Drawings and charts. Their libraries are optional, and are imported on first use."""

@@ -1,1 +1,0 @@
-"""The models that the BiDAG and CylE papers compare with, each following its authors' released code."""

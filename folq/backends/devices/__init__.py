@@ -1,0 +1,1 @@
+"""Where tensors are computed: the device, its arrays and the process group."""

@@ -1,0 +1,5 @@
+"""The query-embedding backends: a base class, its interpreter, and a file for each model."""
+
+from folq.backends.embedding.base import Embedding, attend
+
+__all__ = ["Embedding", "attend"]

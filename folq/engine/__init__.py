@@ -1,0 +1,1 @@
+"""Running plans over a graph and a model, and choosing the rows."""

@@ -1,0 +1,1 @@
+"""The benchmark's shapes, random queries, splits and metrics."""

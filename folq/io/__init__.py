@@ -1,0 +1,1 @@
+"""Reading graphs from files and objects, and saving them."""

@@ -1,0 +1,176 @@
+"""`folq.load`: telling the kinds of source apart."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from folq.errors import DataError
+from folq.graph.collector import EDGE, Collector
+from folq.graph.graph import SPLITS, Graph
+from folq.io import saved
+from folq.io.download import BENCHMARKS, fetch
+from folq.io.files import format_of
+from folq.io.formats import betae
+from folq.io.formats.objects import read_object
+from folq.io.formats.rdf import RDF_FORMATS, read_rdf
+from folq.io.tables.columns import Choice, listed, looks_like_header, parse_choice
+from folq.io.tables.delimited import Delimited
+from folq.io.tables.headers import read_table
+from folq.io.tables.labels import Label, add_labels, is_labels_header, mapping_labels, table_labels
+from folq.io.tables.records import frame_table, is_frame, json_table, parquet_table
+from folq.io.tables.table import Table, read_facts
+
+WORLD = Path(__file__).parent / "world" / "world.tsv"
+_SPLIT_NAMES = {"train": "train", "test": "test"} | dict.fromkeys(("valid", "validation", "val", "dev"), "valid")
+_RECORD_READERS = dict.fromkeys(("jsonl", "ndjson", "json"), json_table) | dict.fromkeys(
+    ("parquet", "pq"), parquet_table
+)
+_READ_IN_FOLDERS = ("", "tsv", "csv", "txt", *_RECORD_READERS, *RDF_FORMATS)
+_NOT_READ = ("xlsx", "xls", "ods", "zip", "tar", "bz2", "xz", "rdf", "owl", "xml", "jsonld", "graphml", "gexf", "pkl")
+
+
+def load(
+    source: Any,
+    *,
+    header: bool | None = None,
+    columns: Choice | None = None,
+    labels: Any = None,
+    label_column: str | int | None = None,
+) -> Graph:
+    """Read a graph from a file, several files, a folder, a known name, triples, a DataFrame or a networkx graph.
+
+    A folder holds `train`, and optionally `valid`, `test` and `labels`. The names are `world`, `FB15k`, `FB15k-237`
+    and `NELL995`. `header` settles whether a table's first row is a header, and `columns` which are its head,
+    relation and tail. `labels` is a file, DataFrame or mapping, or a list of them, with the labels in `label_column`.
+    """
+    choice, into = parse_choice(columns), Collector()
+    label_sources = list(labels) if isinstance(labels, list | tuple) else [] if labels is None else [labels]
+    if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
+        source = source[0]
+    path = _locate(source) if _is_path(source) else None
+    if labels is None and path and path.is_dir():
+        label_sources = _files_called("labels", path)
+    if label_column is not None and not label_sources:
+        raise DataError("label_column needs labels", hint="Give their file with labels= or --labels.")
+
+    if (graph := source if isinstance(source, Graph) else _read_whole(path) if path else None) is not None:
+        if choice is not None:
+            raise DataError(f"{source} has no columns to choose", hint="Leave them out.")
+        if not label_sources:
+            return graph
+        splits = graph.pour(into)
+    else:
+        splits = {}
+        for split, parts in _parts_by_split(path or source).items():
+            for part, edge in zip(parts, _edge_names(parts), strict=True):
+                _read_part(part, header, choice, edge, into)
+            splits[split] = into.take()
+    if not any(map(len, splits.values())):
+        where = source if path else "the source"
+        raise DataError(f"{where} has no facts", hint="A graph needs at least one (head, relation, tail).")
+    for part in label_sources:
+        try:
+            add_labels(_labels_in(part, label_column), str(part) if _is_path(part) else "labels", into)
+        except DataError as error:
+            if labels is not None or label_column is not None:
+                raise
+            into.notes.append(f"not read: {error.message}")  # Nobody asked for it, and it may be something else.
+    return Graph.collected(into, splits, None if graph is None else graph.published)
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _locate(source: str | os.PathLike[str]) -> Path:
+    """A path that exists comes first, then `world`, a folder under FOLQ_DATA, and a benchmark to download."""
+    name = os.fspath(source)
+    if name and os.path.exists(path := os.path.expanduser(name)):  # noqa: PTH110, PTH111 (pathlib's would raise)
+        return Path(path)
+    if name.casefold() == "world":
+        return WORLD
+    benchmark = next((known for known in BENCHMARKS if known.casefold() == name.casefold()), None)
+    if name and (root := os.environ.get("FOLQ_DATA")):
+        for folder in [BENCHMARKS[benchmark].folder, name] if benchmark else [name]:
+            if os.path.exists(Path(root, folder)):  # noqa: PTH110
+                return Path(root, folder)
+    if benchmark is None:
+        hint = f"Give a file, a folder, or one of: {', '.join(['world', *BENCHMARKS])}."
+        raise DataError(f"there is no file, folder or graph called {name!r:.200}", hint=hint)
+    return fetch(benchmark)
+
+
+def _read_whole(path: Path) -> Graph | None:
+    """The graph, if it is kept as ids already."""
+    if path.is_dir():
+        return betae.read_graph(path) if betae.is_betae(path) else None
+    return Graph.open(path) if saved.is_saved(path) or format_of(path) == "folq" else None
+
+
+def _parts_by_split(source: Any) -> dict[str, list[Any]]:
+    if isinstance(source, list | tuple) and source and all(_is_path(part) or is_frame(part) for part in source):
+        return {"train": [_locate(part) if _is_path(part) else part for part in source]}
+    if not (isinstance(source, Path) and source.is_dir()):
+        return {"train": [source]}
+    files: dict[str, list[Any]] = {split: [] for split in SPLITS}
+    for name, split in _SPLIT_NAMES.items():
+        files[split] += _files_called(name, source)
+        if len(files[split]) > 1:
+            problem = f"both {files[split][0]} and {files[split][1]} could be the {split} split"
+            raise DataError(problem, hint="Move one away.")
+    if not files["train"]:
+        hint = "A folder needs train.tsv, and may have valid.tsv and test.tsv. Or give the paths of its files"
+        present = [path.name for path in sorted(source.glob("*.*")) if format_of(path) in _READ_IN_FOLDERS]
+        hint += f": {listed(present)}." if present else "."
+        raise DataError(f"{source} has no train file", hint=hint)
+    return files
+
+
+def _files_called(stem: str, folder: Path) -> list[Path]:
+    names = {f"{stem}.{suffix}".rstrip(".") for suffix in _READ_IN_FOLDERS}
+    return [path for path in sorted(folder.glob("*")) if path.name.casefold().removesuffix(".gz") in names]
+
+
+def _edge_names(parts: Sequence[Any]) -> list[str]:
+    """`follows.csv` beside `likes.csv` are two relations, but `part1.csv` beside `part2.csv` are one."""
+    stems = [part.name.partition(".")[0] if isinstance(part, Path) else "" for part in parts]
+    kinds = {re.sub(rf"[\W\d_]|{'|'.join(sorted(_SPLIT_NAMES, reverse=True))}", "", stem.casefold()) for stem in stems}
+    return [stem if stem and len(kinds) > 1 else EDGE for stem in stems]
+
+
+def _read_part(part: Any, header: bool | None, choice: list[str | int] | None, edge: str, into: Collector) -> None:
+    if not isinstance(part, Path):
+        read_object(part, choice, edge, into)
+    elif format_of(part) in RDF_FORMATS:
+        read_rdf(part, into)
+    else:
+        read_facts(_table_in(part, header, partial(looks_like_header, choice=choice)), choice, edge, into)
+
+
+def _table_in(
+    path: Path, header: bool | None, is_header: Callable[[Sequence[str]], bool], strict: bool = True
+) -> Table:
+    if (suffix := format_of(path)) in _NOT_READ:
+        hint = "Save it as TSV, CSV, Parquet, JSON Lines, Turtle or N-Triples."
+        raise DataError(f"{path}: folq does not read .{suffix} files", hint=hint)
+    if path.is_dir() or saved.is_saved(path):
+        raise DataError(f"{path} is a whole graph, not a table", hint="Load it alone, then use kg.add.")
+    if suffix in _RECORD_READERS:
+        return _RECORD_READERS[suffix](path)
+    return read_table(Delimited(path), header, is_header, strict)
+
+
+def _labels_in(part: Any, column: str | int | None) -> Iterator[Label]:
+    if isinstance(part, Mapping):
+        return mapping_labels(part)
+    if is_frame(part):
+        return table_labels(frame_table(part), column)
+    if not _is_path(part):
+        raise DataError(f"cannot read labels from {type(part).__name__}", hint="Give a file, DataFrame or mapping.")
+    if format_of(path := Path(part).expanduser()) in RDF_FORMATS:
+        read_rdf(path, statements := Collector())
+        return ((name, label, False) for name, labels in statements.labels.items() for label in labels)
+    return table_labels(_table_in(path, None, partial(is_labels_header, label_column=column), strict=False), column)

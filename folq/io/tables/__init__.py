@@ -1,0 +1,1 @@
+"""Tables of facts and of nodes: their cells, headers and layouts."""

@@ -1,0 +1,134 @@
+"""Tables whose columns are already apart: data frames, Parquet and JSON."""
+
+import io
+import json
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+lazy import pyarrow
+lazy import pyarrow.parquet
+
+from folq.errors import DataError
+from folq.io.files import decode, read_bytes
+from folq.io.tables.columns import listed
+from folq.io.tables.table import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
+
+_FRAME_ROWS_AT_ONCE = 1 << 16
+_JSON = json.JSONDecoder(parse_int=str, parse_float=str)  # So `1e5` stays as it was written.
+
+
+def as_name(value: object) -> str | None:
+    """The name that a Python value stands for, if any. Whole numbers name what their digits do."""
+    if isinstance(value, str):
+        return str.__str__(value) or None
+    return str(value) if isinstance(value, int | np.integer) and not isinstance(value, bool) else None
+
+
+def is_frame(source: object) -> bool:
+    return hasattr(type(source), "columns")
+
+
+def frame_table(frame: Any, source: str = "the DataFrame") -> Table:
+    """Of pandas, polars or Arrow."""
+    if hasattr(type(frame), "collect_schema") and not hasattr(type(frame), "height"):
+        frame = frame.collect()
+    titles = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
+
+    def values(place: int, start: int, count: int) -> list[Any]:
+        if hasattr(type(frame), "iloc"):
+            return list(frame.iloc[start : start + count, place].tolist())
+        column = frame[titles[place]][start : start + count]
+        return list(column.to_pylist() if hasattr(column, "to_pylist") else column.to_list())
+
+    def where(row: int) -> str:
+        return f"{source}, row {row}"
+
+    def chunks(columns: Sequence[int]) -> Iterator[Chunk]:
+        for start in range(0, len(frame), _FRAME_ROWS_AT_ONCE):
+            numbers = range(start, min(start + _FRAME_ROWS_AT_ONCE, len(frame)))
+            yield _named(numbers, [values(place, start, len(numbers)) for place in columns], where)
+
+    sample = list(zip(*(_as_text(values(place, 0, SAMPLE_ROWS)) for place in range(len(titles))), strict=True))
+    names = None if titles == list(range(len(titles))) else list(map(str, titles))
+    if names and len(names) == 3 and any(row[1] == names[1] != row[0] and row[0] != names[0] for row in sample):
+        hint = "Read its file again with no header (header=None in pandas), or give folq the file."
+        raise DataError(f"{source} seems to have a fact for its column names: {listed(names)}", hint=hint)
+    return Table(source, names, sample, chunks, where)
+
+
+def parquet_table(path: Path) -> Table:
+
+    try:
+        table = pyarrow.parquet.read_table(pyarrow.BufferReader(read_bytes(path)))
+    except (pyarrow.ArrowException, OSError) as error:
+        raise DataError(f"cannot read {path} as Parquet: {error}") from None
+    return frame_table(table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")]), str(path))
+
+
+def json_table(path: Path) -> Table:
+    """JSON Lines, or one JSON list. A record is an object, or a list of cells."""
+    data, unit = read_bytes(path), "line"
+    text, whole = decode(data, path), None
+    if "".join(text[:1000].split()).startswith(("[{", "[[")):
+        whole, unit = _parse_json(text, 1, path), "record"
+    del text
+
+    def records() -> Iterator[tuple[int, Any]]:
+        if whole is not None:
+            return enumerate(whole, 1)
+        lines = enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), 1)
+        return ((number, _parse_json(line.rstrip(), number, path)) for number, line in lines if line.strip())
+
+    def where(number: int) -> str:
+        return f"{path}, {unit} {number}"
+
+    def cells(number: int, record: Any) -> list[Any]:
+        if names is not None and isinstance(record, dict):
+            return list(map(record.get, names))
+        if names is None and isinstance(record, list) and len(record) == len(top[0][1]):
+            return record
+        hint = 'Give one fact a line, as in {"head": "Brazil", "relation": "borders", "tail": "Peru"}.'
+        raise DataError(f"{where(number)}: not a record like the first: {record!r:.200}", hint=hint)
+
+    def chunks(columns: Sequence[int]) -> Iterator[Chunk]:
+        remaining = records()
+        while chunk := list(islice(remaining, ROWS_AT_ONCE)):
+            rows = [cells(*record) for record in chunk]
+            yield _named([number for number, _ in chunk], [[row[c] for row in rows] for c in columns], where)
+
+    top = list(islice(records(), SAMPLE_ROWS))
+    keys = chain.from_iterable(record for _, record in top if isinstance(record, dict))
+    names = list(dict.fromkeys(keys)) if top and isinstance(top[0][1], dict) else None
+    return Table(str(path), names, [_as_text(cells(*record)) for record in top], chunks, where)
+
+
+def _parse_json(text: str, line: int, path: Path) -> Any:
+    try:
+        return _JSON.decode(text)
+    except (json.JSONDecodeError, RecursionError) as error:
+        line += getattr(error, "lineno", 1) - 1
+        hint = "JSON Lines has one whole record on each line."
+        raise DataError(f"{path}, line {line}: not JSON: {getattr(error, 'msg', error)}", hint=hint) from None
+
+
+def _as_text(values: Sequence[Any]) -> list[str]:
+    return ["" if _is_missing(value) else str(value) for value in values]
+
+
+def _is_missing(value: Any) -> bool:
+    return not isinstance(value, str) and (value is None or str(value) in ("nan", "<NA>", "NaT"))
+
+
+def _named(numbers: Sequence[int], columns: list[list[Any]], where: Callable[[int], str]) -> Chunk:
+    for place, values in enumerate(columns):
+        if set(map(type, values)) == {str}:
+            continue
+        columns[place] = [as_name(value) or "" for value in values]
+        for number, value, name in zip(numbers, values, columns[place], strict=True):
+            if not name and not _is_missing(value) and not isinstance(value, str):
+                hint = "A name is text or a whole number. Read or convert the column as text, so that 007 stays 007."
+                raise DataError(f"{where(number)}: {value!r:.60} is not a name", hint=hint)
+    return numbers, columns

@@ -1,0 +1,1 @@
+"""What people see: tables, notebook views, diagrams and exports."""

@@ -1,0 +1,111 @@
+"""A query's plan and an answer's proof, laid out by Graphviz."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from textwrap import wrap
+from typing import TYPE_CHECKING, Any
+
+from folq.compiler.plan import Anchor, Node, Ref, node_label
+from folq.compiler.program import Program
+from folq.errors import FolqError, QueryTooLarge
+from folq.extras import optional
+from folq.language.printing import printable
+from folq.render.export import FilePath, write_file
+
+if TYPE_CHECKING:
+    from folq.api.proofs import Proof
+
+_MOST_NODES = 1000
+_LINE_LENGTH, _MOST_LINES = 32, 6
+_PLAIN, _CONSTANT, _ANSWER = "#f2f2f2", "#dbeafe", "#d1fae5"
+_STATUS_STYLES = {
+    "stored": {"color": "#333333"},
+    "predicted": {"color": "#b45309", "fontcolor": "#b45309", "style": "dashed"},
+    "absent": {"color": "#b91c1c", "fontcolor": "#b91c1c", "style": "dotted", "arrowhead": "tee"},
+}
+
+
+class Diagram:
+    """A notebook shows it. `save` writes it, and `dot` is its Graphviz source."""
+
+    def __init__(self) -> None:
+        self._graph = optional("pygraphviz", "drawing").AGraph(directed=True, strict=False, rankdir="LR")
+        self._graph.node_attr.update(shape="box", style="rounded,filled", fontname="Helvetica", fontsize="12")
+        self._graph.edge_attr.update(fontname="Helvetica", fontsize="11")
+        self._numbers = count()
+
+    @property
+    def dot(self) -> str:
+        return str(self._graph.string())
+
+    def save(self, path: FilePath) -> None:
+        """As .svg, .png, .pdf or .dot."""
+        write_file(path, ("svg", "png", "pdf", "dot"), self._render)
+
+    def __repr__(self) -> str:
+        return f"<folq.Diagram of {len(self._graph)} nodes: save() writes it>"
+
+    def _repr_svg_(self) -> str:
+        return self._render("svg").decode()
+
+    def _render(self, kind: str) -> bytes:
+        return self.dot.encode() if kind == "dot" else bytes(self._graph.draw(format=kind, prog="dot"))
+
+    def _node(self, text: str, fill: str, **style: Any) -> str:
+        if (number := next(self._numbers)) == _MOST_NODES:
+            raise QueryTooLarge(f"a picture holds at most {_MOST_NODES:,} nodes", hint="Read it as text.")
+        self._graph.add_node(name := f"n{number}", label=_label([text]), fillcolor=fill, **style)
+        return name
+
+    def _edge(self, source: str, target: str, lines: Sequence[str] = (), **style: Any) -> None:
+        self._graph.add_edge(source, target, label=_label(lines), **style)
+
+
+def draw_plan(program: Program) -> Diagram:
+    diagram, drawn = Diagram(), dict[Node, str]()
+
+    def add(node: Node) -> str:
+        if node not in drawn:  # What disjuncts have in common is drawn once.
+            drawn[node] = diagram._node(node_label(node), _CONSTANT if isinstance(node, Anchor | Ref) else _PLAIN)
+            for operand in node.operands:
+                diagram._edge(add(operand), drawn[node])
+        return drawn[node]
+
+    ends = {
+        variable: diagram._node(variable.name if variable else "yes or no", _ANSWER)
+        for variable in program.answers or [None]
+    }
+    for number, plan in enumerate(program.plans, 1):
+        for step in plan:
+            diagram._edge(add(step.values), ends[step.variable], [f"alternative {number}"] * (len(program.plans) > 1))
+    return diagram
+
+
+def draw_proof(proof: Proof, answer: Sequence[str], readable: Mapping[tuple[str, bool], str]) -> Diagram:
+    if proof.note:
+        raise FolqError(proof.note)
+    diagram, nodes = Diagram(), dict[str, str]()
+
+    def add(entity: str) -> str:
+        if entity not in nodes:
+            roles = [variable for variable, value in proof.bindings.items() if value == entity]
+            fill = _ANSWER if entity in answer else _PLAIN if roles else _CONSTANT
+            nodes[entity] = diagram._node(" = ".join([*roles, readable[entity, False]]), fill)
+        return nodes[entity]
+
+    for entity in answer:
+        add(entity)
+    for fact in proof.facts:
+        style = _STATUS_STYLES[fact.status]
+        if fact.triple:
+            head, relation, tail = fact.triple
+            diagram._edge(add(head), add(tail), [readable[relation, True], fact.verdict], **style)
+        else:
+            diagram._node(f"{fact.verdict}: {fact.text}", "white", color=style["color"], style="rounded,dotted")
+    return diagram
+
+
+def _label(lines: Sequence[str]) -> str:
+    """Graphviz reads backslashes and entities in a label, and pygraphviz takes one that ends in > for HTML."""
+    wrapped = (part for line in lines for part in wrap(printable(line), _LINE_LENGTH, max_lines=_MOST_LINES))
+    return "\\n".join(line.replace("&", "&amp;").replace("\\", "\\\\").replace(">", "&gt;") for line in wrapped)

@@ -1,0 +1,1 @@
+"""Training the query-embedding backends."""
