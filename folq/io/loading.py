@@ -1,9 +1,8 @@
 """`folq.load`: telling the kinds of source apart."""
 
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +15,14 @@ from folq.io.files import format_of
 from folq.io.formats import betae
 from folq.io.formats.objects import read_object
 from folq.io.formats.rdf import RDF_FORMATS, read_rdf
-from folq.io.tables.columns import Choice, listed, looks_like_header, parse_choice
-from folq.io.tables.delimited import Delimited
-from folq.io.tables.headers import read_table
-from folq.io.tables.labels import Label, add_labels, is_labels_header, mapping_labels, table_labels
-from folq.io.tables.records import frame_table, is_frame, json_table, parquet_table
-from folq.io.tables.table import Table, read_facts
+from folq.io.tables.columns import Choice, listed
+from folq.io.tables.labels import add_labels
+from folq.io.tables.reading import TABLE_FORMATS, TableOptions, read_facts, read_labels
+from folq.io.tables.records import is_frame
 
 WORLD = Path(__file__).parent / "world" / "world.tsv"
 _SPLIT_NAMES = {"train": "train", "test": "test"} | dict.fromkeys(("valid", "validation", "val", "dev"), "valid")
-_RECORD_READERS = dict.fromkeys(("jsonl", "ndjson", "json"), json_table) | dict.fromkeys(
-    ("parquet", "pq"), parquet_table
-)
-_READ_IN_FOLDERS = ("", "tsv", "csv", "txt", *_RECORD_READERS, *RDF_FORMATS)
+_READ_IN_FOLDERS = (*TABLE_FORMATS, *RDF_FORMATS)
 _NOT_READ = ("xlsx", "xls", "ods", "zip", "tar", "bz2", "xz", "rdf", "owl", "xml", "jsonld", "graphml", "gexf", "pkl")
 
 
@@ -46,7 +40,8 @@ def load(
     and `NELL995`. `header` settles whether a table's first row is a header, and `columns` which are its head,
     relation and tail. `labels` is a file, DataFrame or mapping, or a list of them, with the labels in `label_column`.
     """
-    choice, into = parse_choice(columns), Collector()
+    options = TableOptions(header, columns, label_column)
+    into = Collector()
     label_sources = list(labels) if isinstance(labels, list | tuple) else [] if labels is None else [labels]
     if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
         source = source[0]
@@ -57,7 +52,7 @@ def load(
         raise DataError("label_column needs labels", hint="Give their file with labels= or --labels.")
 
     if (graph := source if isinstance(source, Graph) else _read_whole(path) if path else None) is not None:
-        if choice is not None:
+        if columns is not None:
             raise DataError(f"{source} has no columns to choose", hint="Leave them out.")
         if not label_sources:
             return graph
@@ -65,15 +60,14 @@ def load(
     else:
         splits = {}
         for split, parts in _parts_by_split(path or source).items():
-            for part, edge in zip(parts, _edge_names(parts), strict=True):
-                _read_part(part, header, choice, edge, into)
+            _read_parts(parts, options, into)
             splits[split] = into.take()
     if not any(map(len, splits.values())):
         where = source if path else "the source"
         raise DataError(f"{where} has no facts", hint="A graph needs at least one (head, relation, tail).")
     for part in label_sources:
         try:
-            add_labels(_labels_in(part, label_column), str(part) if _is_path(part) else "labels", into)
+            _read_labels(part, options, into)
         except DataError as error:
             if labels is not None or label_column is not None:
                 raise
@@ -134,43 +128,41 @@ def _files_called(stem: str, folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("*")) if path.name.casefold().removesuffix(".gz") in names]
 
 
-def _edge_names(parts: Sequence[Any]) -> list[str]:
-    """`follows.csv` beside `likes.csv` are two relations, but `part1.csv` beside `part2.csv` are one."""
-    stems = [part.name.partition(".")[0] if isinstance(part, Path) else "" for part in parts]
-    kinds = {re.sub(rf"[\W\d_]|{'|'.join(sorted(_SPLIT_NAMES, reverse=True))}", "", stem.casefold()) for stem in stems}
-    return [stem if stem and len(kinds) > 1 else EDGE for stem in stems]
+def _read_parts(parts: Sequence[Any], options: TableOptions, into: Collector) -> None:
+    for are_tables, group in groupby(parts, _is_table):
+        if are_tables:
+            read_facts(list(map(_checked, group)), options, into)
+            continue
+        for part in group:
+            if isinstance(part, Path):
+                read_rdf(part, into)
+            else:
+                read_object(part, options.columns, EDGE, into)
 
 
-def _read_part(part: Any, header: bool | None, choice: list[str | int] | None, edge: str, into: Collector) -> None:
-    if not isinstance(part, Path):
-        read_object(part, choice, edge, into)
-    elif format_of(part) in RDF_FORMATS:
-        read_rdf(part, into)
-    else:
-        read_facts(_table_in(part, header, partial(looks_like_header, choice=choice)), choice, edge, into)
+def _is_table(part: Any) -> bool:
+    return format_of(part) not in RDF_FORMATS if isinstance(part, Path) else is_frame(part)
 
 
-def _table_in(
-    path: Path, header: bool | None, is_header: Callable[[Sequence[str]], bool], strict: bool = True
-) -> Table:
-    if (suffix := format_of(path)) in _NOT_READ:
+def _checked(table: Any) -> Any:
+    if not isinstance(table, Path):
+        return table
+    if (suffix := format_of(table)) in _NOT_READ:
         hint = "Save it as TSV, CSV, Parquet, JSON Lines, Turtle or N-Triples."
-        raise DataError(f"{path}: folq does not read .{suffix} files", hint=hint)
-    if path.is_dir() or saved.is_saved(path):
-        raise DataError(f"{path} is a whole graph, not a table", hint="Load it alone, then use kg.add.")
-    if suffix in _RECORD_READERS:
-        return _RECORD_READERS[suffix](path)
-    return read_table(Delimited(path), header, is_header, strict)
+        raise DataError(f"{table}: folq does not read .{suffix} files", hint=hint)
+    if table.is_dir() or saved.is_saved(table):
+        raise DataError(f"{table} is a whole graph, not a table", hint="Load it alone, then use kg.add.")
+    return table
 
 
-def _labels_in(part: Any, column: str | int | None) -> Iterator[Label]:
-    if isinstance(part, Mapping):
-        return mapping_labels(part)
-    if is_frame(part):
-        return table_labels(frame_table(part), column)
-    if not _is_path(part):
+def _read_labels(part: Any, options: TableOptions, into: Collector) -> None:
+    if isinstance(part, Mapping) or is_frame(part):
+        read_labels([part], options, into)
+    elif not _is_path(part):
         raise DataError(f"cannot read labels from {type(part).__name__}", hint="Give a file, DataFrame or mapping.")
-    if format_of(path := Path(part).expanduser()) in RDF_FORMATS:
+    elif format_of(path := Path(part).expanduser()) in RDF_FORMATS:
         read_rdf(path, statements := Collector())
-        return ((name, label, False) for name, labels in statements.labels.items() for label in labels)
-    return table_labels(_table_in(path, None, partial(is_labels_header, label_column=column), strict=False), column)
+        labels = ((name, label, False) for name, labels in statements.labels.items() for label in labels)
+        add_labels(labels, str(part), into)
+    else:
+        read_labels([_checked(path)], options, into)

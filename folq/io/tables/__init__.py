@@ -1,1 +1,1 @@
-"""Tables of facts and of nodes: their cells, headers and layouts."""
+"""Tables of facts, nodes, labels and descriptions. `reading` is the way in."""

@@ -4,10 +4,12 @@ import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from attrs import frozen
 
 from folq.errors import DataError
 from folq.io.files import decode, read_bytes
@@ -17,9 +19,24 @@ _QUOTED_CELL = re.compile(r'(?<![^\t\r\n])"((?:[^"]++|"")*+)"')
 _TEXT_CELL = re.compile(r"[^\W\d][^\t\r\n]*")
 
 
+@frozen
+class Sheet:
+    """Rows that are already split into cells of text, such as a spreadsheet's. An empty cell is empty text."""
+
+    source: str
+    cells: Sequence[list[str]]
+    """Every row from the first, blank ones too."""
+
+    def rows(self) -> Iterator[list[str]]:
+        return iter(self.cells)
+
+    def where(self, row: int) -> str:
+        return f"{self.source}, row {row + 1}"
+
+
 class Delimited:
     def __init__(self, path: Path) -> None:
-        self.path, self._data = path, read_bytes(path)
+        self.source, self._data = str(path), read_bytes(path)
         text = decode(self._data, path)
         self._separator = _find_separator(text[:_SAMPLE_LENGTH], path)
         self._quoted = '"' in text and (self._separator != "\t" or self._tsv_is_quoted(text))
@@ -37,7 +54,7 @@ class Delimited:
     def where(self, row: int) -> str:
         """The file and the line on which a row starts. It reads again, so that reading need not count."""
         deque(islice(reader := self._reader(self._quoted), row), maxlen=0)
-        return f"{self.path}, line {reader.line_num + 1}"
+        return f"{self.source}, line {reader.line_num + 1}"
 
     def _reader(self, quoted: bool) -> Any:
         lines = io.TextIOWrapper(io.BytesIO(self._data), "utf-8-sig", newline="")

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from folq.errors import DataError
 from folq.io.tables.columns import are_usual_ends, listed
-from folq.io.tables.delimited import Delimited
+from folq.io.tables.delimited import Delimited, Sheet
 from folq.io.tables.table import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
 
 _TITLE_ROWS = 20
@@ -18,7 +18,9 @@ type _Row = tuple[int, list[str]]
 """A row's number, and its cells without surrounding spaces or empty ones at the end."""
 
 
-def read_table(file: Delimited, header: bool | None, is_header: Callable[[Sequence[str]], bool], strict: bool) -> Table:
+def read_table(
+    file: Delimited | Sheet, header: bool | None, is_header: Callable[[Sequence[str]], bool], strict: bool
+) -> Table:
     """`is_header` knows a header by its names. `header` says whether a first row with other names is one.
 
     If `strict`, a short row is an error, and so is an unsettled one that may be a header.
@@ -30,7 +32,7 @@ def read_table(file: Delimited, header: bool | None, is_header: Callable[[Sequen
     if start is None:
         start = _first_full_row(file, top)
     if start == len(top):
-        return Table(str(file.path), None, [], lambda _: iter(()), file.where)
+        return Table(file.source, None, [], lambda _: iter(()), file.where)
     number, first = top[start]
     body = [cells for _, cells in top[start + has_header :] if not (has_header and cells == first)]
     widths = Counter(map(len, body))
@@ -42,10 +44,10 @@ def read_table(file: Delimited, header: bool | None, is_header: Callable[[Sequen
     indent = min(next(i for i, cell in enumerate(cells) if cell) for cells in (first, *body))
     rows = _Body(file, number + has_header, width, indent, first if has_header else None, strict)
     skipped = f"skipped above: {listed([' '.join(cells).strip() for _, cells in top[:start]])}" if start else ""
-    return Table(str(file.path), rows.names, sample, rows.chunks, file.where, skipped)
+    return Table(file.source, rows.names, sample, rows.chunks, file.where, skipped)
 
 
-def _unsettled(file: Delimited, number: int, cells: Sequence[str]) -> DataError:
+def _unsettled(file: Delimited | Sheet, number: int, cells: Sequence[str]) -> DataError:
     hint = "Pass header=True (--header) to skip it, or header=False (--no-header) if it is a fact."
     return DataError(f"{file.where(number)}: is this a header? {listed(cells)}", hint=hint)
 
@@ -62,7 +64,7 @@ def _is_title(cells: Sequence[str]) -> bool:
 
 
 def _known_header(
-    file: Delimited, top: Sequence[_Row], is_header: Callable[[Sequence[str]], bool], header: bool | None
+    file: Delimited | Sheet, top: Sequence[_Row], is_header: Callable[[Sequence[str]], bool], header: bool | None
 ) -> int | None:
     for position, (number, names) in enumerate(top[:_TITLE_ROWS]):
         if not is_header(names) or (names[0] in "#%" and names[0] and len(top[-1][1]) < len(names)):
@@ -83,7 +85,7 @@ def _known_header(
     return None
 
 
-def _first_full_row(file: Delimited, top: Sequence[_Row]) -> int:
+def _first_full_row(file: Delimited | Sheet, top: Sequence[_Row]) -> int:
     start = next((i for i, (_, cells) in enumerate(top[:_TITLE_ROWS]) if not _is_title(cells)), None)
     if start is None and top:
         hint = "Each row is one fact: head, relation and tail, separated by tabs or commas."
@@ -98,7 +100,7 @@ def _first_full_row(file: Delimited, top: Sequence[_Row]) -> int:
     return start or 0
 
 
-def _may_be_header(file: Delimited, number: int, first: Sequence[str], sample: Sequence[Sequence[str]]) -> bool:
+def _may_be_header(file: Delimited | Sheet, number: int, first: Sequence[str], sample: Sequence[Sequence[str]]) -> bool:
     """Whether the first row's names never recur, in a table where that is unusual."""
     names, below = set(first) - {""}, [cells for cells in sample[1:] if len(cells) == len(first)]
 
@@ -121,7 +123,7 @@ def _may_be_header(file: Delimited, number: int, first: Sequence[str], sample: S
 
 @frozen
 class _Body:
-    file: Delimited
+    file: Delimited | Sheet
     start: int
     width: int
     indent: int
