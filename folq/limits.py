@@ -1,4 +1,4 @@
-"""Bounds on a query's size and cost. Each can be raised through its environment variable."""
+"""Bounds on a query's size and cost, and on how far a file may expand. Each can be raised through its environment variable."""
 
 import os
 from collections.abc import Iterator
@@ -47,3 +47,9 @@ CONJUNCTS = Limit("FOLQ_MAX_CONJUNCTS", 4096, "conjuncts in its normal form")
 ATOMS = Limit("FOLQ_MAX_ATOMS", 100_000, "atoms in its normal form")
 ROWS = Limit("FOLQ_MAX_ROWS", 20_000_000, "rows in one intermediate result")
 WORK = Limit("FOLQ_MAX_WORK", 200_000_000, "rows examined")
+
+EXPANSION = Limit("FOLQ_MAX_EXPANSION", 200, "times its packed size")
+FREE_EXPANSION = 64 << 20
+"""Bytes that any file may expand to, whatever its ratio."""
+XML_EXPANSION = Limit("FOLQ_MAX_XML_EXPANSION", 10, "times its size")
+FREE_XML_EXPANSION = 8 << 20
