@@ -31,13 +31,13 @@ class Table:
             self.table[2 * relations[relation], entities[head], entities[tail]] = probability
             self.table[2 * relations[relation] + 1, entities[tail], entities[head]] = probability
 
-    def links(self, *_):
+    def link_scorer(self, *_):
         return self
 
     def rows(self, sources, relations):
         return iter(self.table[relations, sources])
 
-    def promise(self, relation):
+    def source_prior(self, relation):
         return np.ones(self.table.shape[1], np.float32)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from attrs import Factory, define, evolve, field, fields, frozen
 
 from folq.backends.devices.arrays import FINITE, arrays_of
-from folq.backends.protocol import Backend, Batch, LinkPredictor, Links, Rows, Scores
+from folq.backends.protocol import Backend, Batch, LinkPredictor, LinkScorer, Rows, Scores
 from folq.compiler.plan import Anchor, Project, walk
 from folq.engine.packing import packed
 from folq.engine.search.batches import score_batches
@@ -58,7 +58,7 @@ class Model:
     training: dict[str, Any] = Factory(dict)
     """How it was trained, and its validation history."""
     _matches: WeakKeyDictionary[Vocabulary, _Match] = field(factory=WeakKeyDictionary, init=False)
-    _last_links: tuple[Edges, Links] | None = field(default=None, init=False)
+    _last_links: tuple[Edges, LinkScorer] | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
         return f"<folq.Model {self.name}: {len(self.entity_names):,} entities, {len(self.relation_names):,} relations>"
@@ -85,14 +85,14 @@ class Model:
     @property
     def searches(self) -> bool:
         """Whether it predicts single links, and so has proofs, scores from 0 to 1 and a use for new facts."""
-        return hasattr(self.backend, "links")
+        return hasattr(self.backend, "link_scorer")
 
-    def links(self, graph: Graph, stored: Edges) -> Links:
+    def links(self, graph: Graph, stored: Edges) -> LinkScorer:
         """Only the last graph's are kept, with their caches."""
         assert isinstance(self.backend, LinkPredictor)
         last = self._last_links
         if last is None or last[0] is not stored:
-            links = self.backend.links(stored, self.entity_ids(graph), self.relation_ids(graph))
+            links = self.backend.link_scorer(stored, self.entity_ids(graph), self.relation_ids(graph))
             self._last_links = last = stored, links
         return last[1]
 

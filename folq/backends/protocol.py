@@ -7,13 +7,16 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from folq.compiler.plan import Node, Plan
+from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Plan, Project, Ref, Same, Whether
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
 type Scores = NDArray[np.float32]
 type Rows = Any
 """Scores where their model is: a numpy array or, on an accelerator, a tensor."""
+
+SEARCH_OPERATORS = frozenset[type]({Anchor, Ref, Everything, Project, Complement, Same, Whether, Intersect, Each})
+"""What the engine can run over a `LinkScorer`."""
 
 
 @frozen(eq=False)
@@ -49,7 +52,7 @@ class Backend(Protocol):
         ...
 
 
-class Links(Protocol):
+class LinkScorer(Protocol):
     """The probabilities of a graph's absent links. Ids are the graph's, and relations are directed.
 
     One whose rows are tensors has their `Arrays` as its attribute `arrays`.
@@ -59,7 +62,7 @@ class Links(Protocol):
         """For each source and relation, the probability of every target. Stored targets may have any."""
         ...
 
-    def promise(self, relation: int) -> Rows:
+    def source_prior(self, relation: int) -> Rows:
         """How much each entity is worth trying as a source. 0 only if all its probabilities are."""
         ...
 
@@ -70,6 +73,6 @@ class LinkPredictor(Protocol):
 
     operators: ClassVar[frozenset[type]]
 
-    def links(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Links:
+    def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> LinkScorer:
         """The ids are the model's for each of the graph's names, or -1 where it has never seen one."""
         ...

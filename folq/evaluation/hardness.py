@@ -73,5 +73,5 @@ class FrequencyLinks:
             row[self._stored.group_sources[groups]] = counts / (counts.sum() + 1)
             yield row
 
-    def promise(self, relation: int) -> Scores:
+    def source_prior(self, relation: int) -> Scores:
         return self._even

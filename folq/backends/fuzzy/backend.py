@@ -8,14 +8,13 @@ from torch import Tensor, nn
 from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.links import PredictedLinks
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
-from folq.backends.protocol import Links
-from folq.engine.exact import Exact
+from folq.backends.protocol import SEARCH_OPERATORS, LinkScorer
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
 
 class Fuzzy(nn.Module):
-    operators: ClassVar[frozenset[type]] = Exact.operators
+    operators: ClassVar[frozenset[type]] = SEARCH_OPERATORS
 
     entity_vectors: Tensor
     relation_vectors: Tensor
@@ -40,5 +39,5 @@ class Fuzzy(nn.Module):
         self.register_buffer("profiles", torch.empty(2, profiled, profiled))
         self.calibrator = Calibrator(directions, hidden)
 
-    def links(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Links:
+    def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> LinkScorer:
         return PredictedLinks(self, stored, entity_ids, relation_ids)

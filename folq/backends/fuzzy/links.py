@@ -45,7 +45,7 @@ class PredictedLinks:
         self.arrays = arrays_of(self._nothing)
         self._columns = self.arrays.to_device(self._entities)
 
-    def promise(self, relation: int) -> Rows:
+    def source_prior(self, relation: int) -> Rows:
         if (own := int(self._relations[relation])) < 0:
             return self._nothing
         if (promise := self._promises.get(own)) is None:

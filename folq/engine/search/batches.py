@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from folq.backends.protocol import Batch, Links, Rows
+from folq.backends.protocol import Batch, LinkScorer, Rows
 from folq.engine.exact import batch_bindings, in_parts, suits_batching
 from folq.engine.search.scores import QUERY, Search, arrays_for
 from folq.graph.edges import Edges
@@ -13,7 +13,9 @@ from folq.graph.sets import Ids, Mask
 _MOST_AT_ONCE = 256
 
 
-def search_batch(batch: Batch, edges: Edges, order: Ids, links: Links, beam: int | None) -> Iterator[tuple[Rows, Mask]]:
+def search_batch(
+    batch: Batch, edges: Edges, order: Ids, links: LinkScorer, beam: int | None
+) -> Iterator[tuple[Rows, Mask]]:
     """[queries, entities], a bounded number of queries at a time, and which of them the beam made approximate."""
 
     def run(part: Batch) -> tuple[Rows, Mask]:
@@ -29,5 +31,7 @@ def search_batch(batch: Batch, edges: Edges, order: Ids, links: Links, beam: int
         yield from in_parts(Batch(batch.roots, batch.ids[start : start + size]), run)
 
 
-def score_batches(batches: Sequence[Batch], edges: Edges, order: Ids, links: Links, beam: int | None) -> Iterator[Rows]:
+def score_batches(
+    batches: Sequence[Batch], edges: Edges, order: Ids, links: LinkScorer, beam: int | None
+) -> Iterator[Rows]:
     return (scores for batch in batches for scores, _ in search_batch(batch, edges, order, links, beam))

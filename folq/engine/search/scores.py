@@ -13,7 +13,7 @@ import numpy as np
 from folq import limits
 from folq.backends.cache import ArrayCache
 from folq.backends.devices.arrays import ABOVE_ZERO, HOST, Arrays, arrays_of, best_of_each
-from folq.backends.protocol import Links, Rows, Scores
+from folq.backends.protocol import LinkScorer, Rows, Scores
 from folq.compiler.plan import (
     Anchor,
     Complement,
@@ -51,7 +51,7 @@ def complement(scores: Rows) -> Rows:
     return (1 - scores) / (1 + (CAUTION - 1) * scores)
 
 
-def arrays_for(links: Links | None) -> Arrays:
+def arrays_for(links: LinkScorer | None) -> Arrays:
     """A search runs where its predictor's rows are."""
     return getattr(links, "arrays", HOST)
 
@@ -63,7 +63,12 @@ class Search:
     """
 
     def __init__(
-        self, edges: Edges, constants: Sequence[int], order: Ids, links: Links | None = None, beam: int | None = None
+        self,
+        edges: Edges,
+        constants: Sequence[int],
+        order: Ids,
+        links: LinkScorer | None = None,
+        beam: int | None = None,
     ) -> None:
         self.edges, self.constants, self.order, self.links = edges, constants, order, links
         self.beam = beam or default_beam(edges.entity_count)
@@ -105,7 +110,7 @@ class Search:
         if self.links is None:
             return np.empty(0, np.int64), np.empty(0, np.int64)
         relations = self.traversal.relations(node, rows)[: None if node.slot in rows.columns else 1]
-        promises = self.arrays.xp.stack([self.links.promise(relation) for relation in relations.tolist()])
+        promises = self.arrays.xp.stack([self.links.source_prior(relation) for relation in relations.tolist()])
         return self.best(self.arrays.to_device(weights) * promises, self._beam_at(node), rows)
 
     def predicted(self, sources: Ids, relations: Ids) -> Iterator[Rows]:
