@@ -3,6 +3,7 @@
 from folq.api.answers import Answer, Answers
 from folq.api.distribution import distributed
 from folq.api.evaluating import evaluate
+from folq.api.graph import Graph, load
 from folq.api.models import load_model
 from folq.api.proofs import Fact, Proof
 from folq.api.queries import Query, answer_all, query
@@ -20,8 +21,6 @@ from folq.errors import (
     UnsupportedQuery,
 )
 from folq.evaluation.metrics import Evaluation, Metrics
-from folq.graph.graph import Graph
-from folq.io.loading import load
 from folq.render.diagrams import Diagram
 from folq.render.report import report
 

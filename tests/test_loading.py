@@ -8,7 +8,7 @@ import pandas
 import pytest
 
 import folq
-from folq.graph import collector
+from folq.graph import builder
 
 FACTS = [("NA", "likes", "007"), ("null", "likes", "1e5"), ("Washington, D.C.", "near", '"Weird Al" Yankovic')]
 FACTS += [("東京", "near", "NA")]
@@ -182,7 +182,7 @@ def test_a_folders_unusable_labels_file_is_reported_but_does_not_stop_it(tmp_pat
 def test_many_names_get_the_same_ids_as_few(monkeypatch):
     facts = [(f"n{i % 700}", f"r{i % 3}", "\ud800" if i == 2000 else f"n{i * 7 % 1900}") for i in range(4000)]
     expected = folq.load(facts)
-    monkeypatch.setattr(collector, "_NAMES_IN_CACHE", 10)
+    monkeypatch.setattr(builder, "_NAMES_IN_CACHE", 10)
     graph = folq.load(facts)
     assert (list(graph.triples()), graph.entities) == (facts, expected.entities)
 

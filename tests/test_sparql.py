@@ -7,7 +7,7 @@ import pytest
 from generate import dense_pattern, derivations, is_legal, random_facts
 
 import folq
-from folq.io.formats.rdf import as_term
+from folq.graph.terms import as_term
 
 TURTLE = r"""
 @prefix : <http://example.org/> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
+from folq.api.graph import load
 from folq.api.models import ModelLike, as_model, check_beam
 from folq.backends.model import Model
 from folq.compiler.program import UNIONS
@@ -13,7 +14,6 @@ from folq.evaluation.shapes import SHAPES
 from folq.evaluation.splits import learnable, with_valid
 from folq.graph.edges import renumber
 from folq.graph.graph import Graph
-from folq.io.loading import load
 lazy from folq.evaluation.cardinality import correlate_sizes
 lazy from folq.evaluation.details import measure_in_detail
 lazy from folq.evaluation.protocol import held_out_queries, measure, supported_shapes

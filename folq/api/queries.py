@@ -8,6 +8,7 @@ import numpy as np
 from attrs import field, frozen
 
 from folq.api.answers import Answers
+from folq.api.graph import load
 from folq.api.models import ModelLike, as_model, check_beam
 from folq.backends.capability import check_supported
 from folq.backends.devices.arrays import arrays_of
@@ -21,7 +22,6 @@ from folq.engine.names import Params, check_all_used, resolve, spelling
 from folq.engine.rows import Selection
 from folq.errors import FolqError, UnsupportedQuery
 from folq.graph.graph import Graph
-from folq.io.loading import load
 from folq.limits import bounded_recursion
 from folq.render.diagrams import Diagram, draw_plan
 from folq.render.tables import preformatted

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import regex
 
+from folq.api.graph import load
 from folq.api.queries import Query, query
 from folq.errors import FolqError, check_choice
 from folq.evaluation import sampler
 from folq.evaluation.shapes import SHAPES, template
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids
-from folq.io.loading import load
 from folq.language.printing import quote
 
 _TEMPLATE_ATOM = regex.compile(r"(\w+)\((\??\w+), (\??\w+)\)")

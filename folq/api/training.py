@@ -11,12 +11,12 @@ from typing import Any, cast
 from attrs import evolve
 lazy import torch
 
+from folq.api.graph import load
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.errors import DataError, ModelError, check_choice
 from folq.evaluation.splits import learnable
 from folq.graph.graph import Graph
-from folq.io.loading import load
 from folq.training.budget import Budget
 from folq.training.embedding import recipes
 from folq.training.fuzzy import recipe as fuzzy_recipe

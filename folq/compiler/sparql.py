@@ -8,7 +8,7 @@ from folq.compiler.conjuncts import Conjunct, Excluded
 from folq.compiler.lowering import Slot
 from folq.compiler.program import Program
 from folq.errors import UnsupportedQuery
-from folq.io.formats.rdf import as_term
+from folq.graph.terms import as_term
 from folq.language.syntax import Atom, Equal, Term, Variable
 
 # What a folq variable may hold and SPARQL's may not, such as µ.

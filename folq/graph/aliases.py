@@ -11,14 +11,14 @@ _LOCAL_NAME = re.compile(r"(?:[A-Za-z][\w+.-]*://.*[/#]|urn:.*[:/#])([^/#]+)", r
 _LONGEST_LITERAL_SHOWN = 80
 _DECODER = json.JSONDecoder()
 
-type Index = Mapping[str, Sequence[str]]
+type TextMap = Mapping[str, Sequence[str]]
 
 
 @frozen(eq=False)
 class Aliases:
-    labels: Index = Factory(dict)
+    labels: TextMap = Factory(dict)
     """By name. The first is the one shown."""
-    prefixes: Index = Factory(dict)
+    prefixes: TextMap = Factory(dict)
     """Each prefix's IRIs. Files may disagree."""
     has_literals: bool = False
     """Whether a name that starts with a quote is an RDF literal."""
@@ -27,7 +27,7 @@ class Aliases:
         prefix, colon, rest = text.partition(":")
         return [iri + rest for iri in self.prefixes.get(prefix, ())] if colon else []
 
-    def indexes(self, names: Iterable[str]) -> list[Index]:
+    def lookups(self, names: Iterable[str]) -> list[TextMap]:
         """The names by local name, by label, and by the text of a literal: the order in which they are tried."""
         local, labelled, literals = (defaultdict[str, list[str]](list) for _ in range(3))
         for name in names:

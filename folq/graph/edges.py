@@ -1,17 +1,15 @@
-"""The index that traversal and sampling run on.
-
-Relation k has two directed ids: 2k from head to tail, and 2k + 1 back. XOR 1 reverses either.
-"""
+"""The index that traversal and sampling run on."""
 
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from folq.graph.directions import count_directions, directed, inverse, is_backward, relation_of
 from folq.graph.sets import Ids, Mask, Sets, distinct, find
 
 _MANY_KEYS, _WORDS_PER_GROUP = 2048, 4
-_LEAST_SIEVE_CELLS_PER_EDGE = 4
+_LEAST_BLOOM_CELLS_PER_EDGE = 4
 _SCATTER = 0x61C8864680B583EB  # Knuth's multiplicative hash.
 
 
@@ -26,15 +24,16 @@ class Edges:
 
     def __init__(self, facts: Ids, entity_count: int, relation_count: int) -> None:
         """`facts` is [n, 3]: head, undirected relation, tail. Repeats count once."""
-        self.entity_count, self.direction_count = entity_count, 2 * relation_count
+        self.entity_count = entity_count
+        self.direction_count = count_directions(relation_count)
         heads, relations, tails = facts.T
-        forward, backward = self._key(heads, 2 * relations), self._key(tails, 2 * relations + 1)
+        forward, backward = self._key(heads, directed(relations)), self._key(tails, directed(relations, backward=True))
         self._keys, groups = np.unique(np.concatenate([forward, backward]), return_inverse=True)
         self._edge_keys = distinct(groups << 32 | np.concatenate([tails, heads]))
         counts = np.bincount(self._edge_keys >> 32, minlength=len(self._keys))
         self.groups = Sets.packed(self._edge_keys & 0xFFFFFFFF, counts)
         self.group_sources, self.group_relations = np.divmod(self._keys, self.direction_count)
-        self._sieve_bits = (_LEAST_SIEVE_CELLS_PER_EDGE * len(self._edge_keys)).bit_length()
+        self._bloom_bits = (_LEAST_BLOOM_CELLS_PER_EDGE * len(self._edge_keys)).bit_length()
 
     def _key(self, sources: Ids, relations: Ids | int) -> Ids:
         return sources * self.direction_count + relations
@@ -58,15 +57,16 @@ class Edges:
     def has(self, sources: Ids, relations: Ids | int, targets: Ids) -> Mask:
         keys, found = self._key(sources, relations), np.zeros(len(targets), bool)
         many = len(keys) >= _MANY_KEYS
-        kept = self._sieve.take(self._cells(keys, targets)).nonzero()[0] if many else np.arange(len(keys))
+        kept = self._bloom_filter.take(self._cells(keys, targets)).nonzero()[0] if many else np.arange(len(keys))
         groups, is_group = self._find(keys.take(kept))
         found[kept] = is_group & find(self._edge_keys, groups << 32 | targets.take(kept))[1]
         return found
 
     def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> Edges:
-        groups = (self.group_relations & 1 == 0).nonzero()[0]
+        groups = np.flatnonzero(~is_backward(self.group_relations))
         owners, tails = self.groups.take(groups).pairs()
-        facts = np.stack([self.group_sources[groups][owners], self.group_relations[groups][owners] // 2, tails], 1)
+        groups = groups[owners]
+        facts = np.stack([self.group_sources[groups], relation_of(self.group_relations[groups]), tails], axis=1)
         return Edges(renumber(facts, entity_ids, relation_ids), entity_count, relation_count)
 
     @cached_property
@@ -81,15 +81,15 @@ class Edges:
         return words, counts.cumsum() - counts
 
     @cached_property
-    def _sieve(self) -> Mask:
-        """True in each edge's cell. Most tested edges are absent, and an empty cell says so without a search."""
-        sieve = np.zeros(1 << self._sieve_bits, bool)
-        sieve[self._cells(self._keys.repeat(self.groups.counts), self.groups.values)] = True
-        return sieve
+    def _bloom_filter(self) -> Mask:
+        """A Bloom filter with one hash. Most tested edges are absent, and an empty cell says so without a search."""
+        cells = np.zeros(1 << self._bloom_bits, bool)
+        cells[self._cells(self._keys.repeat(self.groups.counts), self.groups.values)] = True
+        return cells
 
     def _cells(self, keys: Ids, targets: Ids) -> Ids:
         """A group's edges lie in one stretch, so that testing many of its targets stays in the cache."""
-        return np.asarray(((keys * _SCATTER >> 32) + targets) & ((1 << self._sieve_bits) - 1))
+        return np.asarray(((keys * _SCATTER >> 32) + targets) & ((1 << self._bloom_bits) - 1))
 
     @cached_property
     def linked(self) -> Ids:
@@ -99,7 +99,7 @@ class Edges:
     @cached_property
     def ranges(self) -> Sets:
         """For each directed relation, all entities that it leads to."""
-        return Sets.from_pairs(self.group_relations ^ 1, self.group_sources, self.direction_count)
+        return Sets.from_pairs(inverse(self.group_relations), self.group_sources, self.direction_count)
 
     @cached_property
     def fan_out(self) -> NDArray[np.float64]:

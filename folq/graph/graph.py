@@ -1,73 +1,40 @@
 """A knowledge graph: names, and facts in splits."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from folq.errors import DataError, check_choice
-from folq.graph.collector import EDGE, Collector
 from folq.graph.edges import Edges, renumber
 from folq.graph.sets import Ids, distinct_rows
 from folq.graph.vocabulary import Vocabulary
-from folq.io import saved
-from folq.io.formats.objects import read_object
-from folq.io.formats.rdf import as_term
-from folq.render.describing import describe_graph, describe_name
-from folq.render.tables import Page
 
 type Triple = tuple[str, str, str]
 SPLITS = ("train", "valid", "test")
 
 
 class Graph:
-    """Made by `folq.load`. Queries see the facts of all splits; training sees only `train`."""
+    """Queries see the facts of all splits; training sees only `train`."""
 
     def __init__(
         self, entities: Vocabulary, relations: Vocabulary, splits: Mapping[str, Ids], published: Path | None = None
     ) -> None:
         """Each split is [facts, 3] of ids. `published` is a folder with benchmark queries over these ids."""
-        self.entity_names, self.relation_names, self.published = entities, relations, published
+        self.entity_names, self.relation_names = entities, relations
+        self.published = published
         self.notes: tuple[str, ...] = ()
         """What was read and what was not."""
-        self._file: Path | None = None
+        self.file: Path | None = None
+        """Where it was opened from, or last saved."""
         self._store(splits)
 
     @classmethod
-    def from_names(cls, splits: Mapping[str, Sequence[Sequence[str]]]) -> Graph:
-        into, numbered = Collector(), {}
-        for split, triples in splits.items():
-            into.add_triples(triples)
-            numbered[split] = into.take()
-        return cls.collected(into, numbered)
-
-    @classmethod
-    def collected(cls, read: Collector, splits: Mapping[str, Ids], published: Path | None = None) -> Graph:
-        aliases = read.aliases()
-        graph = cls(Vocabulary(read.entities, aliases), Vocabulary(read.relations, aliases), splits, published)
-        repeats = sum(map(len, splits.values())) - len(graph)
-        graph.notes = (*read.notes, *([f"{repeats:,} duplicate facts were merged"] if repeats else []))
-        return graph
-
-    @classmethod
-    def open(cls, path: Path) -> Graph:
-        entities, relations, splits = saved.read_graph(path, SPLITS)
+    def of_distinct(cls, entities: Vocabulary, relations: Vocabulary, splits: dict[str, Ids]) -> Graph:
+        """For facts that are known not to repeat, which spares a sort."""
         graph = cls(entities, relations, {"train": splits["train"][:0]})
-        graph.splits, graph._file = splits, path.resolve()  # They were saved distinct.
+        graph.splits = splits
         return graph
-
-    def pour(self, into: Collector) -> dict[str, Ids]:
-        """Start an empty collector from this graph, under the same ids."""
-        aliases = self.entity_names.aliases
-        for numbers, names in ((into.entities, self.entities), (into.relations, self.relations)):
-            for name in names:
-                numbers[name]
-        into.labels.update((name, list(labels)) for name, labels in aliases.labels.items())
-        into.prefixes.update((prefix, list(iris)) for prefix, iris in aliases.prefixes.items())
-        into.rdf_files, into.notes = int(aliases.has_literals), list(self.notes)
-        return self.splits
 
     @property
     def labels(self) -> dict[str, str]:
@@ -88,20 +55,6 @@ class Graph:
     def __repr__(self) -> str:
         return f"<folq.Graph: {len(self):,} facts, {len(self.entities):,} entities, {len(self.relations):,} relations>"
 
-    def _repr_html_(self) -> str:
-        return self.describe()._repr_html_()
-
-    def describe(self, name: str | None = None) -> Page:
-        """The graph's size and commonest relations or, given a name, that entity's or relation's facts."""
-        return describe_graph(self) if name is None else describe_name(self, name)
-
-    def to_ntriples(self) -> str:
-        """All facts, under the terms that `Query.to_sparql` uses, for loading into an RDF store."""
-        has_literals = self.entity_names.aliases.has_literals
-        entities = [as_term(name, has_literals) for name in self.entities]
-        relations = [as_term(name, has_literals, is_relation=True) for name in self.relations]
-        return "".join(f"{entities[h]} {relations[r]} {entities[t]} .\n" for h, r, t in self.facts().tolist())
-
     def triples(self, *splits: str) -> Iterator[Triple]:
         """The distinct facts as (head, relation, tail) names: of all splits, or of those named."""
         entities, relations = self.entities, self.relations
@@ -112,22 +65,12 @@ class Graph:
         """Entities whose name or label contains `text` in any case or, if there are none, is spelt like it."""
         return self.entity_names.find(text, limit)
 
-    def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write one file that `folq.load` opens at once. Only this graph's own file is replaced unasked."""
-        target = Path(path).expanduser().resolve()
-        if target.exists() and target != self._file and not overwrite:
-            raise DataError(f"{path} already exists", hint="Choose another name, or pass overwrite=True.")
-        saved.write_graph(target, self.entity_names, self.relation_names, self.splits)
-        self._file = target
-
-    def add(self, triples: Any) -> None:
-        """Add triples or a DataFrame to `train`, by their full names. If any is malformed, none is added."""
-        read_object(triples, None, EDGE, read := Collector())
-        self.entity_names = self.entity_names.extended(read.entities)
-        self.relation_names = self.relation_names.extended(read.relations)
-        added = renumber(
-            read.take(), self.entity_names.lookup(read.entities), self.relation_names.lookup(read.relations)
-        )
+    def extend(self, other: Graph) -> None:
+        """Add another graph's names, and its facts to `train`."""
+        self.entity_names = self.entity_names.extended(other.entities)
+        self.relation_names = self.relation_names.extended(other.relations)
+        entity_ids, relation_ids = self.entity_names.lookup(other.entities), self.relation_names.lookup(other.relations)
+        added = renumber(other.facts(), entity_ids, relation_ids)
         before = len(self.splits["train"])
         self._store({**self.splits, "train": np.concatenate([self.splits["train"], added])})
         if len(self.splits["train"]) != before:

@@ -7,7 +7,7 @@ from heapq import nsmallest
 import numpy as np
 lazy from rapidfuzz import fuzz, process
 
-from folq.graph.aliases import Aliases, Index, local_name
+from folq.graph.aliases import Aliases, TextMap, local_name
 from folq.graph.sets import Ids
 
 _NEAR_ENOUGH = 60  # Out of 100.
@@ -32,8 +32,8 @@ class Vocabulary:
         return np.argsort(sorted(range(len(self)), key=self.names.__getitem__))
 
     @cached_property
-    def _indexes(self) -> list[Index]:
-        return self.aliases.indexes(self.names)
+    def _lookups(self) -> list[TextMap]:
+        return self.aliases.lookups(self.names)
 
     def spell(self, ids: Ids) -> list[str]:
         return list(map(self.names.__getitem__, ids.tolist()))
@@ -53,7 +53,7 @@ class Vocabulary:
         if text in self.ids:
             return [text]
         expanded = [name for name in self.aliases.expansions(text) if name in self.ids]
-        return expanded or next((index[text] for index in self._indexes if text in index), [])
+        return expanded or next((lookup[text] for lookup in self._lookups if text in lookup), [])
 
     def readable(self, name: str) -> str:
         """The plainest text that stands for this name alone."""
@@ -94,5 +94,5 @@ class Vocabulary:
     @cached_property
     def _spellings(self) -> tuple[list[str], list[str]]:
         """Every name, local name and label, and the name that each belongs to."""
-        others = [(text, name) for index in self._indexes[:2] for text, names in index.items() for name in names]
+        others = [(text, name) for lookup in self._lookups[:2] for text, names in lookup.items() for name in names]
         return [*self.names, *(text for text, _ in others)], [*self.names, *(name for _, name in others)]

@@ -1,4 +1,4 @@
-"""`folq.load`: telling the kinds of source apart."""
+"""Telling the kinds of source apart."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from folq.errors import DataError
-from folq.graph.collector import EDGE, Collector
+from folq.graph.builder import EDGE, GraphBuilder
 from folq.graph.graph import SPLITS, Graph
 from folq.io import saved
 from folq.io.download import BENCHMARKS, fetch
@@ -33,20 +33,10 @@ _NOT_READ = ("xlsx", "xls", "ods", "zip", "tar", "bz2", "xz", "rdf", "owl", "xml
 
 
 def load(
-    source: Any,
-    *,
-    header: bool | None = None,
-    columns: Choice | None = None,
-    labels: Any = None,
-    label_column: str | int | None = None,
+    source: Any, *, header: bool | None, columns: Choice | None, labels: Any, label_column: str | int | None
 ) -> Graph:
-    """Read a graph from a file, several files, a folder, a known name, triples, a DataFrame or a networkx graph.
-
-    A folder holds `train`, and optionally `valid`, `test` and `labels`. The names are `world`, `FB15k`, `FB15k-237`
-    and `NELL995`. `header` settles whether a table's first row is a header, and `columns` which are its head,
-    relation and tail. `labels` is a file, DataFrame or mapping, or a list of them, with the labels in `label_column`.
-    """
-    choice, into = parse_choice(columns), Collector()
+    """Takes the arguments of `folq.load`."""
+    choice = parse_choice(columns)
     label_sources = list(labels) if isinstance(labels, list | tuple) else [] if labels is None else [labels]
     if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
         source = source[0]
@@ -61,14 +51,14 @@ def load(
             raise DataError(f"{source} has no columns to choose", hint="Leave them out.")
         if not label_sources:
             return graph
-        splits = graph.pour(into)
+        into = GraphBuilder.from_graph(graph)
     else:
-        splits = {}
+        into = GraphBuilder()
         for split, parts in _parts_by_split(path or source).items():
             for part, edge in zip(parts, _edge_names(parts), strict=True):
                 _read_part(part, header, choice, edge, into)
-            splits[split] = into.take()
-    if not any(map(len, splits.values())):
+            into.end_split(split)
+    if not any(map(len, into.splits.values())):
         where = source if path else "the source"
         raise DataError(f"{where} has no facts", hint="A graph needs at least one (head, relation, tail).")
     for part in label_sources:
@@ -78,7 +68,7 @@ def load(
             if labels is not None or label_column is not None:
                 raise
             into.notes.append(f"not read: {error.message}")  # Nobody asked for it, and it may be something else.
-    return Graph.collected(into, splits, None if graph is None else graph.published)
+    return into.build()
 
 
 def _is_path(source: object) -> bool:
@@ -107,7 +97,7 @@ def _read_whole(path: Path) -> Graph | None:
     """The graph, if it is kept as ids already."""
     if path.is_dir():
         return betae.read_graph(path) if betae.is_betae(path) else None
-    return Graph.open(path) if saved.is_saved(path) or format_of(path) == "folq" else None
+    return saved.read_graph(path) if saved.is_saved(path) or format_of(path) == "folq" else None
 
 
 def _parts_by_split(source: Any) -> dict[str, list[Any]]:
@@ -141,7 +131,7 @@ def _edge_names(parts: Sequence[Any]) -> list[str]:
     return [stem if stem and len(kinds) > 1 else EDGE for stem in stems]
 
 
-def _read_part(part: Any, header: bool | None, choice: list[str | int] | None, edge: str, into: Collector) -> None:
+def _read_part(part: Any, header: bool | None, choice: list[str | int] | None, edge: str, into: GraphBuilder) -> None:
     if not isinstance(part, Path):
         read_object(part, choice, edge, into)
     elif format_of(part) in RDF_FORMATS:
@@ -171,6 +161,6 @@ def _labels_in(part: Any, column: str | int | None) -> Iterator[Label]:
     if not _is_path(part):
         raise DataError(f"cannot read labels from {type(part).__name__}", hint="Give a file, DataFrame or mapping.")
     if format_of(path := Path(part).expanduser()) in RDF_FORMATS:
-        read_rdf(path, statements := Collector())
+        read_rdf(path, statements := GraphBuilder())
         return ((name, label, False) for name, labels in statements.labels.items() for label in labels)
     return table_labels(_table_in(path, None, partial(is_labels_header, label_column=column), strict=False), column)

@@ -12,13 +12,11 @@ lazy from safetensors.numpy import save
 from folq.durable import replacing
 from folq.errors import DataError
 from folq.graph.aliases import Aliases
-from folq.graph.sets import Ids
+from folq.graph.graph import SPLITS, Graph
 from folq.graph.vocabulary import Vocabulary
 
 FORMAT, VERSION = "folq-graph", 1
 _TEXT = "text"
-
-type Contents = tuple[Vocabulary, Vocabulary, dict[str, Ids]]
 
 
 def is_saved(path: Path) -> bool:
@@ -33,10 +31,13 @@ def is_saved(path: Path) -> bool:
     return start[8:].startswith(b'{"__metadata__"') and FORMAT.encode() in start
 
 
-def write_graph(path: Path, entities: Vocabulary, relations: Vocabulary, splits: dict[str, Ids]) -> None:
-
-    text = {"entities": entities.names, "relations": relations.names, **asdict(entities.aliases, recurse=False)}
-    arrays: dict[str, Any] = {split: np.ascontiguousarray(facts, np.int32) for split, facts in splits.items()}
+def write_graph(path: Path, graph: Graph) -> None:
+    text = {
+        "entities": graph.entities,
+        "relations": graph.relations,
+        **asdict(graph.entity_names.aliases, recurse=False),
+    }
+    arrays: dict[str, Any] = {split: np.ascontiguousarray(facts, np.int32) for split, facts in graph.splits.items()}
     arrays[_TEXT] = np.frombuffer(json.dumps(text).encode(), np.uint8)
     try:
         with replacing(path) as draft:
@@ -45,15 +46,14 @@ def write_graph(path: Path, entities: Vocabulary, relations: Vocabulary, splits:
         raise DataError(f"cannot write {path}: {error.strerror}") from None
 
 
-def read_graph(path: Path, known_splits: tuple[str, ...]) -> Contents:
-
+def read_graph(path: Path) -> Graph:
     try:
         with safe_open(path, "numpy") as file:
             if (version := int(file.metadata()["version"])) > VERSION:
                 problem = f"{path} has format version {version}, and this folq reads up to {VERSION}"
                 raise DataError(problem, hint="Upgrade folq.")
             text = json.loads(file.get_tensor(_TEXT).tobytes())
-            present = [split for split in known_splits if split in file.keys() or split == "train"]  # noqa: SIM118
+            present = [split for split in SPLITS if split in file.keys() or split == "train"]  # noqa: SIM118
             splits = {split: file.get_tensor(split).astype(np.int64).reshape(-1, 3) for split in present}
         aliases = Aliases(dict(text["labels"]), dict(text["prefixes"]), bool(text["has_literals"]))
         entities, relations = Vocabulary(text["entities"], aliases), Vocabulary(text["relations"], aliases)
@@ -62,4 +62,6 @@ def read_graph(path: Path, known_splits: tuple[str, ...]) -> Contents:
                 raise ValueError("its facts have ids that name nothing")
     except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
         raise DataError(f"cannot read {path}: {error}", hint="It is damaged. Copy or save it again.") from None
-    return entities, relations, splits
+    graph = Graph.of_distinct(entities, relations, splits)
+    graph.file = path.resolve()
+    return graph

@@ -1,17 +1,15 @@
 """A graph, an entity or a relation at a glance. Names are spelt as a query would spell them."""
 
 from collections.abc import Sized
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from folq.errors import UnknownName
+from folq.graph.directions import is_backward, relation_of
+from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.language.printing import quote
 from folq.render.tables import Page, Table
-
-if TYPE_CHECKING:
-    from folq.graph.graph import Graph
 
 _RELATIONS_SHOWN, _LINKS_SHOWN, _FACTS_SHOWN, _NEIGHBOURS_SHOWN = 20, 40, 8, 3
 _LONGEST_NAME = 60
@@ -45,12 +43,12 @@ def describe_name(graph: Graph, text: str) -> Page:
 def _entity(graph: Graph, entity: int) -> list[str | Table]:
     edges, rows = graph.edges(), []
     groups = edges.groups_of_entity.row(entity)
-    for group in groups[np.argsort(edges.group_relations[groups] & 1, kind="stable")][:_LINKS_SHOWN]:
-        (relation, backward), others = divmod(edges.group_relations[group], 2), edges.groups.row(group)
-        ends = ", ".join([_spelt(graph, entity), "?X"][:: -1 if backward else 1])
+    for group in groups[np.argsort(is_backward(edges.group_relations[groups]), kind="stable")][:_LINKS_SHOWN]:
+        direction, others = edges.group_relations[group], edges.groups.row(group)
+        ends = ", ".join([_spelt(graph, entity), "?X"][:: -1 if is_backward(direction) else 1])
         shown = ", ".join(_spelt(graph, other) for other in others[:_NEIGHBOURS_SHOWN])
         shown += ", ..." * (len(others) > _NEIGHBOURS_SHOWN)
-        rows.append((f"{_relation_spelt(graph, relation)}({ends})", f"{len(others):,}", shown))
+        rows.append((f"{_relation_spelt(graph, relation_of(direction))}({ends})", f"{len(others):,}", shown))
     title = f"{graph.entity_names.aliases.shown(graph.entities[entity])}: an entity"
     return [title, Table(("query", "answers", "for example"), rows, numbers=[1]), *_more(groups, rows, "queries")]
 

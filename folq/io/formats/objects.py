@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from folq.errors import DataError
-from folq.graph.collector import Collector
+from folq.graph.builder import GraphBuilder
 from folq.io.tables.columns import fold, listed, relation_named
 from folq.io.tables.records import as_name, frame_table, is_frame
 from folq.io.tables.table import ROWS_AT_ONCE, read_facts
@@ -15,7 +15,7 @@ from folq.io.tables.table import ROWS_AT_ONCE, read_facts
 _HINT = 'Give (head, relation, tail) names, as in [("Brazil", "borders", "Peru")].'
 
 
-def read_object(source: Any, choice: Sequence[str | int] | None, edge: str, into: Collector) -> None:
+def read_object(source: Any, choice: Sequence[str | int] | None, edge: str, into: GraphBuilder) -> None:
     """A data frame, a networkx graph or an iterable of triples."""
     if is_frame(source):
         read_facts(frame_table(source), choice, edge, into)
@@ -38,7 +38,7 @@ def _checked(number: int, triple: Any) -> list[str]:
     return names
 
 
-def _read_network(network: Any, choice: Sequence[str | int] | None, edge: str, into: Collector) -> None:
+def _read_network(network: Any, choice: Sequence[str | int] | None, edge: str, into: GraphBuilder) -> None:
     """An undirected edge holds both ways."""
     names = {node: as_name(node) or "" for node in network}
     if not all(names.values()) or len(set(names.values())) < len(names):

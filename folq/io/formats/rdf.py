@@ -1,21 +1,18 @@
 """RDF files, through pyoxigraph. A resource's name is its IRI."""
 
 import codecs
-import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 lazy import pyoxigraph
 lazy from pyoxigraph import BlankNode, Literal, NamedNode
 
 from folq.errors import DataError
 from folq.graph.aliases import literal_name
-from folq.graph.collector import Collector
+from folq.graph.builder import GraphBuilder
 from folq.io.files import format_of, read_bytes
 from folq.io.tables.table import ROWS_AT_ONCE
 
@@ -28,12 +25,10 @@ _USUAL_PREFIXES = {
 }
 _LABEL, _STRING = _USUAL_PREFIXES["rdfs"] + "label", _USUAL_PREFIXES["xsd"] + "string"
 _BASE = "file:///"  # For relative IRIs. The file's own path would change its names when it moved.
-_PLAIN_NAMES = "urn:folq:"
-_LITERAL = re.compile(r'("(?:[^"\\]|\\.)*")(?:@([\w-]+)|\^\^<(.*)>)?')
 _RANDOM_ID = re.compile(r"[0-9a-f]{24,32}")
 
 
-def read_rdf(path: Path, into: Collector) -> None:
+def read_rdf(path: Path, into: GraphBuilder) -> None:
 
     data, kind = (
         read_bytes(path).removeprefix(codecs.BOM_UTF8),
@@ -56,20 +51,6 @@ def read_rdf(path: Path, into: Collector) -> None:
             into.prefixes[prefix].append(iri)
     merged = "; named graphs are merged" if kind.supports_datasets else ""
     into.notes.append(f"{path}: {count:,} statements in {kind.name}{merged}")
-
-
-def as_term(name: str, has_literals: bool, is_relation: bool = False) -> str:
-    """A name in N-Triples. One that is no RDF term becomes `urn:folq:` and the name, percent-encoded."""
-
-    with suppress(ValueError):
-        if has_literals and not is_relation and (parts := _LITERAL.fullmatch(name)):
-            text, language, datatype = parts.groups()
-            return str(Literal(json.loads(text), language=language, datatype=NamedNode(datatype) if datatype else None))
-        if has_literals and not is_relation and name.startswith("_:"):
-            return str(BlankNode(name.encode().hex()))
-        if not name.startswith(_PLAIN_NAMES):
-            return str(NamedNode(name))
-    return f"<{_PLAIN_NAMES}{quote(name, safe='', errors='surrogatepass')}>"
 
 
 def _namer(file_number: int) -> Callable[[Any], str]:

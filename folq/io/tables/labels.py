@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from folq.errors import DataError
-from folq.graph.collector import Collector
+from folq.graph.builder import GraphBuilder
 from folq.io.tables.columns import fold, listed, place_of
 from folq.io.tables.records import as_name
 from folq.io.tables.table import Table
@@ -25,7 +25,7 @@ def is_labels_header(cells: Sequence[str], label_column: str | int | None) -> bo
     return not folded.isdisjoint(_IDS) or (isinstance(label_column, str) and fold(label_column) in folded)
 
 
-def add_labels(labels: Iterator[Label], source: str, into: Collector) -> None:
+def add_labels(labels: Iterator[Label], source: str, into: GraphBuilder) -> None:
     used = unused = 0
     for name, label, preferred in labels:
         if label and (name in into.entities or name in into.relations):

@@ -6,7 +6,7 @@ from itertools import repeat
 from attrs import frozen
 
 from folq.errors import DataError
-from folq.graph.collector import Collector
+from folq.graph.builder import GraphBuilder
 from folq.io.tables.columns import Sample, choose_columns, id_space, listed
 
 SAMPLE_ROWS = 1000
@@ -29,7 +29,7 @@ class Table:
     skipped: str = ""
 
 
-def read_facts(table: Table, choice: Sequence[str | int] | None, edge: str, into: Collector) -> None:
+def read_facts(table: Table, choice: Sequence[str | int] | None, edge: str, into: GraphBuilder) -> None:
     """`edge` names the relation if the table has none."""
     if not table.sample:
         return

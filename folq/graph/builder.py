@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ lazy import pyarrow
 
 from folq.errors import DataError
 from folq.graph.aliases import Aliases
+from folq.graph.graph import Graph
 from folq.graph.sets import Ids
+from folq.graph.vocabulary import Vocabulary
 
 EDGE = "edge"
 """The relation of an edge list."""
@@ -21,7 +24,7 @@ def _numbers(ids: dict[str, int], names: Iterable[str], size: int) -> Ids:
     return np.fromiter(map(ids.__getitem__, names), np.int64, size)
 
 
-class Collector:
+class GraphBuilder:
     def __init__(self) -> None:
         self.entities: dict[str, int] = defaultdict(count().__next__)
         self.relations: dict[str, int] = defaultdict(count().__next__)
@@ -30,10 +33,26 @@ class Collector:
         self.rdf_files = 0
         self.notes: list[str] = []
         """What was read and what was not, for `folq info`."""
+        self.splits: dict[str, Ids] = {}
+        self._published: Path | None = None
         self._ends: list[Ids] = []
         self._relations: list[Ids] = []
         self._waiting: list[Any] = []
         self._spaces: dict[str, str] = {}
+
+    @classmethod
+    def from_graph(cls, graph: Graph) -> GraphBuilder:
+        """Holds all that the graph does, under the same ids."""
+        builder, aliases = cls(), graph.entity_names.aliases
+        _numbers(builder.entities, graph.entities, len(graph.entities))
+        _numbers(builder.relations, graph.relations, len(graph.relations))
+        builder.labels.update((name, list(labels)) for name, labels in aliases.labels.items())
+        builder.prefixes.update((prefix, list(iris)) for prefix, iris in aliases.prefixes.items())
+        builder.rdf_files = int(aliases.has_literals)
+        builder.notes = list(graph.notes)
+        builder.splits = dict(graph.splits)
+        builder._published = graph.published
+        return builder
 
     def add(self, heads: Sequence[str], relations: Iterable[str], tails: Sequence[str]) -> None:
         if not heads:
@@ -69,12 +88,12 @@ class Collector:
                 problem = f"{where}: the id {name!r} is both a {self._spaces[name]} and a {space}"
                 raise DataError(problem, hint="Export ids that are unique across all kinds of node.")
 
-    def take(self) -> Ids:
-        """The facts added since the last call."""
+    def end_split(self, split: str) -> None:
+        """The facts added since the last call are this split."""
         self._number_waiting()
         ends, relations = (np.concatenate([np.empty(0, np.int64), *parts]) for parts in (self._ends, self._relations))
         self._ends, self._relations = [], []
-        return np.stack([ends[::2], relations, ends[1::2]], axis=1)
+        self.splits[split] = np.stack([ends[::2], relations, ends[1::2]], axis=1)
 
     def _number_waiting(self) -> None:
         """Arrow finds the distinct names, so that the dictionary is asked only once for each."""
@@ -84,8 +103,15 @@ class Collector:
             numbers = _numbers(self.entities, names, len(names))
             self._ends += [numbers[chunk.indices.to_numpy()] for chunk in chunks]
 
-    def aliases(self) -> Aliases:
+    def build(self) -> Graph:
         used = {name: labels for name, labels in self.labels.items() if name in self.entities or name in self.relations}
-        return Aliases(
+        aliases = Aliases(
             {name: labels for name, labels in used.items() if labels}, dict(self.prefixes), self.rdf_files > 0
         )
+        graph = Graph(
+            Vocabulary(self.entities, aliases), Vocabulary(self.relations, aliases), self.splits, self._published
+        )
+        if repeats := sum(map(len, self.splits.values())) - len(graph):
+            self.notes.append(f"{repeats:,} duplicate facts were merged")
+        graph.notes = tuple(self.notes)
+        return graph
