@@ -1,6 +1,7 @@
 """A graph in one safetensors file, which opens without parsing facts and cannot run code."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from folq.durable import replacing
 from folq.errors import DataError
 from folq.graph.aliases import Aliases
 from folq.graph.graph import SPLITS, Graph
+from folq.graph.sets import distinct_rows
 from folq.graph.vocabulary import Vocabulary
 
 FORMAT, VERSION = "folq-graph", 1
@@ -41,7 +43,7 @@ def write_graph(path: Path, graph: Graph) -> None:
     arrays[_TEXT] = np.frombuffer(json.dumps(text).encode(), np.uint8)
     try:
         with replacing(path) as draft:
-            draft.write_bytes(save(arrays, {"format": FORMAT, "version": str(VERSION)}))
+            draft.write_bytes(save(arrays, {"format": FORMAT, "version": str(VERSION), "crc32": _checksum(arrays)}))
     except OSError as error:
         raise DataError(f"cannot write {path}: {error.strerror}") from None
 
@@ -49,19 +51,44 @@ def write_graph(path: Path, graph: Graph) -> None:
 def read_graph(path: Path) -> Graph:
     try:
         with safe_open(path, "numpy") as file:
-            if (version := int(file.metadata()["version"])) > VERSION:
+            metadata = file.metadata()
+            if (version := int(metadata["version"])) > VERSION:
                 problem = f"{path} has format version {version}, and this folq reads up to {VERSION}"
                 raise DataError(problem, hint="Upgrade folq.")
-            text = json.loads(file.get_tensor(_TEXT).tobytes())
-            present = [split for split in SPLITS if split in file.keys() or split == "train"]  # noqa: SIM118
-            splits = {split: file.get_tensor(split).astype(np.int64).reshape(-1, 3) for split in present}
-        aliases = Aliases(dict(text["labels"]), dict(text["prefixes"]), bool(text["has_literals"]))
-        entities, relations = Vocabulary(text["entities"], aliases), Vocabulary(text["relations"], aliases)
-        for facts in splits.values():
-            if facts.min(initial=0) < 0 or (facts >= [len(entities), len(relations), len(entities)]).any():
-                raise ValueError("its facts have ids that name nothing")
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if "crc32" in metadata and metadata["crc32"] != _checksum(arrays):
+            raise ValueError("its checksum is wrong")
+        graph = _unpack(arrays)
+        if "crc32" not in metadata:
+            _check_repeats(graph)
     except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
         raise DataError(f"cannot read {path}: {error}", hint="It is damaged. Copy or save it again.") from None
-    graph = Graph.of_distinct(entities, relations, splits)
     graph.file = path.resolve()
     return graph
+
+
+def _checksum(arrays: dict[str, Any]) -> str:
+    """Of each array's name, type, shape and bytes."""
+    checksum = 0
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array, checksum)
+    return f"{checksum:08x}"
+
+
+def _unpack(arrays: dict[str, Any]) -> Graph:
+    text = json.loads(arrays[_TEXT].tobytes())
+    aliases = Aliases(dict(text["labels"]), dict(text["prefixes"]), bool(text["has_literals"]))
+    entities, relations = Vocabulary(text["entities"], aliases), Vocabulary(text["relations"], aliases)
+    present = [split for split in SPLITS if split in arrays or split == "train"]
+    splits = {split: arrays[split].astype(np.int64).reshape(-1, 3) for split in present}
+    for facts in splits.values():
+        if facts.min(initial=0) < 0 or (facts >= [len(entities), len(relations), len(entities)]).any():
+            raise ValueError("its facts have ids that name nothing")
+    return Graph.of_distinct(entities, relations, splits)
+
+
+def _check_repeats(graph: Graph) -> None:
+    """With no checksum, this is how a zeroed block shows: as one fact many times."""
+    if len(distinct_rows(list(graph.facts().T))[0]) < len(graph):
+        raise ValueError("its facts repeat")
