@@ -13,7 +13,7 @@ type ModelLike = Model | str | os.PathLike[str]
 def load_model(folder: str | os.PathLike[str], device: str | None = None) -> Model:
     """Open a folder that `Model.save` wrote, on `device` or, by default, on CUDA where there is one."""
 
-    return read_model(folder, device)
+    return Model(*read_model(folder, device))
 
 
 def as_model(model: ModelLike) -> Model:

@@ -7,7 +7,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from attrs import Factory, define, evolve, field, fields, frozen
+from attrs import Factory, define, evolve, field, frozen
 
 from folq.backends.devices.arrays import FINITE, arrays_of
 from folq.backends.protocol import Backend, Batch, LinkPredictor, LinkScorer, Rows, Scores
@@ -20,7 +20,7 @@ from folq.graph.edges import Edges
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, Mask, Sets
 from folq.graph.vocabulary import Vocabulary
-lazy from folq.backends.storage import save_model
+lazy from folq.backends.storage import Contents, save_model
 
 _SCORES_AT_ONCE = 1 << 22
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 1024  # Queries. With fewer, reading the entity table would dominate.
@@ -65,12 +65,16 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with empty caches."""
-        return Model, tuple(getattr(self, attribute.name) for attribute in fields(Model) if attribute.init)
+        return Model, tuple(self.contents)
+
+    @property
+    def contents(self) -> Contents:
+        return Contents(*(getattr(self, name) for name in Contents._fields))
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a self-contained folder. `overwrite` replaces a model that is there, and nothing else."""
 
-        save_model(self, folder, overwrite)
+        save_model(self.contents, folder, overwrite)
 
     def entity_ids(self, graph: Graph) -> Ids:
         """The model's id for each of the graph's entities, or -1 where it has never seen one."""

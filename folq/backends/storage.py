@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError
@@ -15,10 +15,10 @@ from safetensors.torch import load_file, save
 
 from folq.backends.bundle import read_bundle
 from folq.backends.devices.hardware import choose_device
-from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.durable import SCRATCH_PREFIX, replacing
 from folq.errors import ModelError
+from folq.graph.sets import Ids
 from folq.graph.vocabulary import Vocabulary
 
 FORMAT, VERSION = "folq-model", 1
@@ -29,6 +29,18 @@ _INCOMING = ".folq-incoming"
 _HELD_OUT = "held_out"
 
 type Folder = str | os.PathLike[str]
+
+
+class Contents(NamedTuple):
+    """What is stored of a model: the arguments of `Model`."""
+
+    name: str
+    backend: Any
+    sizes: dict[str, Any]
+    entity_names: Vocabulary
+    relation_names: Vocabulary
+    held_out: Ids
+    training: dict[str, Any]
 
 
 def holds_model(path: Path) -> bool:
@@ -77,9 +89,8 @@ def reading(folder: Folder) -> Iterator[None]:
         raise ModelError(f"cannot load the model in {folder}: {error}", hint=hint) from None
 
 
-def parts_of(model: Model) -> dict[str, Any]:
+def parts_of(model: Contents) -> dict[str, Any]:
     """What each of the folder's files holds."""
-    assert isinstance(model.backend, torch.nn.Module)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.backend.state_dict().items()}
     settings = {"format": FORMAT, "version": VERSION, "backend": model.name, "sizes": model.sizes}
     return {
@@ -89,21 +100,22 @@ def parts_of(model: Model) -> dict[str, Any]:
     }
 
 
-def model_from(parts: dict[str, Any], path: Path, device: torch.device) -> Model:
+def contents_from(parts: dict[str, Any], path: Path, device: torch.device) -> Contents:
     settings, names, tensors = _checked(parts[_SETTINGS], path), parts[_NAMES], dict(parts[_WEIGHTS])
     entities, relations = Vocabulary(names["entities"]), Vocabulary(names["relations"])
+    name, sizes = settings["backend"], settings["sizes"]
     held_out = tensors.pop(_HELD_OUT).numpy()
     with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
-        backend = backend_class(settings["backend"])(len(entities), 2 * len(relations), **settings["sizes"])
+        backend = backend_class(name)(len(entities), 2 * len(relations), **sizes)
     expected = {name: tensor.dtype for name, tensor in backend.state_dict().items()}
     if any(expected.get(name, tensor.dtype) != tensor.dtype for name, tensor in tensors.items()):
         raise ValueError("its numbers are of the wrong type")
     backend.load_state_dict(tensors, assign=True)
     backend = backend.to(device).eval()
-    return Model(settings["backend"], backend, settings["sizes"], entities, relations, held_out, settings["training"])
+    return Contents(name, backend, sizes, entities, relations, held_out, settings["training"])
 
 
-def save_model(model: Model, folder: Folder, overwrite: bool) -> None:
+def save_model(model: Contents, folder: Folder, overwrite: bool) -> None:
     check_destination(folder, overwrite)
     path, parts = Path(folder).expanduser(), parts_of(model)
     with writing(folder):
@@ -117,7 +129,7 @@ def save_model(model: Model, folder: Folder, overwrite: bool) -> None:
         _move_in(path)
 
 
-def read_model(folder: Folder, device: str | None) -> Model:
+def read_model(folder: Folder, device: str | None) -> Contents:
     path, target = Path(folder).expanduser(), choose_device(device)
     with reading(folder):
         if _current(path, _SETTINGS).is_file():
@@ -125,10 +137,10 @@ def read_model(folder: Folder, device: str | None) -> Model:
             parts[_NAMES] = json.loads(_current(path, _NAMES).read_bytes())
             # Copies, so that the model does not change or crash if someone writes over the mapped file.
             parts[_WEIGHTS] = {name: tensor.clone() for name, tensor in load_file(_current(path, _WEIGHTS)).items()}
-            return model_from(parts, path, target)
+            return contents_from(parts, path, target)
         if (path / CHECKPOINT).is_file():
             warnings.warn(f"training in {folder} is unfinished; this is its last checkpoint", stacklevel=3)
-            return model_from(read_bundle(path / CHECKPOINT)["model"], path, target)
+            return contents_from(read_bundle(path / CHECKPOINT)["model"], path, target)
     hint = "Give the folder that `folq-train --out` or `model.save` wrote."
     raise ModelError(f"there is no model in {folder}: it has no {_SETTINGS}", hint=hint)
 

@@ -110,7 +110,7 @@ class Checkpoints:
             model.training["run"] = self.identity
             with storage.writing(self.folder, f"Any earlier checkpoint is whole. Make room. {_GO_ON}"):
                 self.folder.mkdir(parents=True, exist_ok=True)
-                contents = {"version": _STATE_VERSION, "model": storage.parts_of(model), "state": state}
+                contents = {"version": _STATE_VERSION, "model": storage.parts_of(model.contents), "state": state}
                 write_bundle(self.folder / storage.CHECKPOINT, contents)
         self._gap = min(2 * self._gap, _LONGEST_GAP)
         self._due = monotonic() + max(self._gap, _GAP_PER_SECOND_WRITING * (monotonic() - started))
@@ -139,12 +139,12 @@ class Checkpoints:
 
     def _read(self, folder: Path, device: torch.device) -> tuple[Model, State | None] | None:
         if not (folder / storage.CHECKPOINT).exists():
-            return (storage.read_model(folder, str(device)), None) if storage.holds_model(folder) else None
+            return (Model(*storage.read_model(folder, str(device))), None) if storage.holds_model(folder) else None
         with storage.reading(folder):
             contents = read_bundle(folder / storage.CHECKPOINT)
             if contents["version"] > _STATE_VERSION:
                 raise ModelError(f"the checkpoint in {folder} is from a newer folq", hint="Upgrade folq.")
-            return storage.model_from(contents["model"], folder, device), contents["state"]
+            return Model(*storage.contents_from(contents["model"], folder, device)), contents["state"]
 
     def _differences(self, theirs: dict[str, Any]) -> str:
         return "; ".join(

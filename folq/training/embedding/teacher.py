@@ -14,7 +14,7 @@ from folq.backends.devices.process_group import current_group
 from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.evidence import Evidence
 from folq.backends.model import Model
-from folq.backends.storage import model_from, parts_of
+from folq.backends.storage import contents_from, parts_of
 from folq.graph.edges import Edges
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, distinct_rows
@@ -52,7 +52,7 @@ def _teachers_run(student: Model, run: Run) -> Run:
     if run.resumed:
         whole.restore(run.resumed[1]["budget"])
         parts, state = run.resumed[1]["teacher"]
-        resumed = model_from(parts, Path(), torch.device("cpu")), state
+        resumed = Model(*contents_from(parts, Path(), torch.device("cpu"))), state
     steps = whole.steps and max(1, round(_SHARE_FOR_TRAINING * whole.steps))
     return evolve(
         run,
@@ -60,7 +60,10 @@ def _teachers_run(student: Model, run: Run) -> Run:
         reporter=run.reporter.within("teacher"),
         validate=False,
         resumed=resumed,
-        enclose=lambda teacher, state: (student, {"teacher": (parts_of(teacher), state), "budget": whole.state()}),
+        enclose=lambda teacher, state: (
+            student,
+            {"teacher": (parts_of(teacher.contents), state), "budget": whole.state()},
+        ),
     )
 
 
