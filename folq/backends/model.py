@@ -7,10 +7,10 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from attrs import Factory, define, evolve, field, fields, frozen
+from attrs import Factory, define, evolve, field, frozen
 
 from folq.backends.devices.arrays import FINITE, arrays_of
-from folq.backends.protocol import Backend, Batch, LinkPredictor, Links, Rows, Scores
+from folq.backends.protocol import Backend, Batch, LinkPredictor, LinkScorer, Rows, Scores
 from folq.compiler.plan import Anchor, Project, walk
 from folq.engine.packing import packed
 from folq.engine.search.batches import score_batches
@@ -20,7 +20,7 @@ from folq.graph.edges import Edges
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, Mask, Sets
 from folq.graph.vocabulary import Vocabulary
-lazy from folq.backends.storage import save_model
+lazy from folq.backends.storage import Contents, save_model
 
 _SCORES_AT_ONCE = 1 << 22
 _FEWEST_AT_ONCE, _MOST_AT_ONCE = 16, 1024  # Queries. With fewer, reading the entity table would dominate.
@@ -58,19 +58,23 @@ class Model:
     training: dict[str, Any] = Factory(dict)
     """How it was trained, and its validation history."""
     _matches: WeakKeyDictionary[Vocabulary, _Match] = field(factory=WeakKeyDictionary, init=False)
-    _last_links: tuple[Edges, Links] | None = field(default=None, init=False)
+    _last_links: tuple[Edges, LinkScorer] | None = field(default=None, init=False)
 
     def __repr__(self) -> str:
         return f"<folq.Model {self.name}: {len(self.entity_names):,} entities, {len(self.relation_names):,} relations>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with empty caches."""
-        return Model, tuple(getattr(self, attribute.name) for attribute in fields(Model) if attribute.init)
+        return Model, tuple(self.contents)
+
+    @property
+    def contents(self) -> Contents:
+        return Contents(*(getattr(self, name) for name in Contents._fields))
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a self-contained folder. `overwrite` replaces a model that is there, and nothing else."""
 
-        save_model(self, folder, overwrite)
+        save_model(self.contents, folder, overwrite)
 
     def entity_ids(self, graph: Graph) -> Ids:
         """The model's id for each of the graph's entities, or -1 where it has never seen one."""
@@ -85,14 +89,14 @@ class Model:
     @property
     def searches(self) -> bool:
         """Whether it predicts single links, and so has proofs, scores from 0 to 1 and a use for new facts."""
-        return hasattr(self.backend, "links")
+        return hasattr(self.backend, "link_scorer")
 
-    def links(self, graph: Graph, stored: Edges) -> Links:
+    def links(self, graph: Graph, stored: Edges) -> LinkScorer:
         """Only the last graph's are kept, with their caches."""
         assert isinstance(self.backend, LinkPredictor)
         last = self._last_links
         if last is None or last[0] is not stored:
-            links = self.backend.links(stored, self.entity_ids(graph), self.relation_ids(graph))
+            links = self.backend.link_scorer(stored, self.entity_ids(graph), self.relation_ids(graph))
             self._last_links = last = stored, links
         return last[1]
 

@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import IO
-
 lazy import zipfile
 
 from folq import limits
@@ -99,7 +98,7 @@ def check_expansion(unpacked: int, packed: int, path: Path) -> None:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except Exception as error:  # Each decompressor has errors of its own.
         raise DataError(f"cannot read {path}: {error}") from None

@@ -1,4 +1,4 @@
-"""`folq.load`: telling the kinds of source apart."""
+"""Telling the kinds of source apart."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from folq.errors import DataError
-from folq.graph.collector import EDGE, Collector
+from folq.graph.builder import EDGE, GraphBuilder
 from folq.graph.graph import SPLITS, Graph
 from folq.io import saved
 from folq.io.download import BENCHMARKS, fetch
@@ -27,21 +27,10 @@ _NOT_READ = ("xlsx", "xls", "ods", "zip", "tar", "bz2", "xz", "rdf", "owl", "xml
 
 
 def load(
-    source: Any,
-    *,
-    header: bool | None = None,
-    columns: Choice | None = None,
-    labels: Any = None,
-    label_column: str | int | None = None,
+    source: Any, *, header: bool | None, columns: Choice | None, labels: Any, label_column: str | int | None
 ) -> Graph:
-    """Read a graph from a file, several files, a folder, a known name, triples, a DataFrame or a networkx graph.
-
-    A folder holds `train`, and optionally `valid`, `test` and `labels`. The names are `world`, `FB15k`, `FB15k-237`
-    and `NELL995`. `header` settles whether a table's first row is a header, and `columns` which are its head,
-    relation and tail. `labels` is a file, DataFrame or mapping, or a list of them, with the labels in `label_column`.
-    """
+    """Takes the arguments of `folq.load`."""
     options = TableOptions(header, columns, label_column)
-    into = Collector()
     label_sources = list(labels) if isinstance(labels, list | tuple) else [] if labels is None else [labels]
     if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
         source = source[0]
@@ -56,13 +45,13 @@ def load(
             raise DataError(f"{source} has no columns to choose", hint="Leave them out.")
         if not label_sources:
             return graph
-        splits = graph.pour(into)
+        into = GraphBuilder.from_graph(graph)
     else:
-        splits = {}
+        into = GraphBuilder()
         for split, parts in _parts_by_split(path or source).items():
             _read_parts(parts, options, into)
-            splits[split] = into.take()
-    if not any(map(len, splits.values())):
+            into.end_split(split)
+    if not any(map(len, into.splits.values())):
         where = source if path else "the source"
         raise DataError(f"{where} has no facts", hint="A graph needs at least one (head, relation, tail).")
     for part in label_sources:
@@ -72,7 +61,7 @@ def load(
             if labels is not None or label_column is not None:
                 raise
             into.notes.append(f"not read: {error.message}")  # Nobody asked for it, and it may be something else.
-    return Graph.collected(into, splits, None if graph is None else graph.published)
+    return into.build()
 
 
 def _is_path(source: object) -> bool:
@@ -101,7 +90,7 @@ def _read_whole(path: Path) -> Graph | None:
     """The graph, if it is kept as ids already."""
     if path.is_dir():
         return betae.read_graph(path) if betae.is_betae(path) else None
-    return Graph.open(path) if saved.is_saved(path) or format_of(path) == "folq" else None
+    return saved.read_graph(path) if saved.is_saved(path) or format_of(path) == "folq" else None
 
 
 def _parts_by_split(source: Any) -> dict[str, list[Any]]:
@@ -128,7 +117,7 @@ def _files_called(stem: str, folder: Path) -> list[Path]:
     return [path for path in sorted(folder.glob("*")) if path.name.casefold().removesuffix(".gz") in names]
 
 
-def _read_parts(parts: Sequence[Any], options: TableOptions, into: Collector) -> None:
+def _read_parts(parts: Sequence[Any], options: TableOptions, into: GraphBuilder) -> None:
     for are_tables, group in groupby(parts, _is_table):
         if are_tables:
             read_facts(list(map(_checked, group)), options, into)
@@ -155,13 +144,13 @@ def _checked(table: Any) -> Any:
     return table
 
 
-def _read_labels(part: Any, options: TableOptions, into: Collector) -> None:
+def _read_labels(part: Any, options: TableOptions, into: GraphBuilder) -> None:
     if isinstance(part, Mapping) or is_frame(part):
         read_labels([part], options, into)
     elif not _is_path(part):
         raise DataError(f"cannot read labels from {type(part).__name__}", hint="Give a file, DataFrame or mapping.")
     elif format_of(path := Path(part).expanduser()) in RDF_FORMATS:
-        read_rdf(path, statements := Collector())
+        read_rdf(path, statements := GraphBuilder())
         labels = ((name, label, False) for name, labels in statements.labels.items() for label in labels)
         add_labels(labels, str(part), into)
     else:

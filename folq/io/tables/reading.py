@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import field, frozen
 
-from folq.graph.collector import EDGE, Collector
+from folq.graph.builder import EDGE, GraphBuilder
 from folq.io.files import format_of
 from folq.io.tables import table
 from folq.io.tables.columns import looks_like_header, parse_choice
@@ -41,19 +41,19 @@ class TableOptions:
     confidence: str | int | None = None
 
 
-def read_facts(sources: Sequence[Source], options: TableOptions, into: Collector) -> None:
+def read_facts(sources: Sequence[Source], options: TableOptions, into: GraphBuilder) -> None:
     """Give all the tables of one split at once: one may be the header of the next."""
     for source, edge in zip(sources, edge_names(sources), strict=True):
         found = _open(source, options.header, partial(looks_like_header, choice=options.columns), strict=True)
         table.read_facts(found, options.columns, edge, into)
 
 
-def read_nodes(sources: Sequence[Source], options: TableOptions, into: Collector) -> None:
+def read_nodes(sources: Sequence[Source], options: TableOptions, into: GraphBuilder) -> None:
     """Call it after the facts are read, and before the builder's `take` for the training split."""
     raise NotImplementedError
 
 
-def read_labels(sources: Sequence[Source | Mapping[Any, Any]], options: TableOptions, into: Collector) -> None:
+def read_labels(sources: Sequence[Source | Mapping[Any, Any]], options: TableOptions, into: GraphBuilder) -> None:
     """Call it after the facts and nodes are read."""
     for source in sources:
         if isinstance(source, Mapping):
@@ -63,7 +63,7 @@ def read_labels(sources: Sequence[Source | Mapping[Any, Any]], options: TableOpt
             add_labels(table_labels(found, options.label_column), found.source, into)
 
 
-def read_descriptions(sources: Sequence[Source | Mapping[Any, Any]], options: TableOptions, into: Collector) -> None:
+def read_descriptions(sources: Sequence[Source | Mapping[Any, Any]], options: TableOptions, into: GraphBuilder) -> None:
     """Call it after the facts and nodes are read."""
     raise NotImplementedError
 
