@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from folq.graph.edges import renumber
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, distinct, distinct_rows
 from folq.graph.vocabulary import Vocabulary
@@ -19,12 +18,8 @@ def learnable(graph: Graph) -> Graph:
     if graph.published is not None:
         return graph
     train = graph.facts("train")
-    entities, entity_ids = _sorted_subset(graph.entity_names, train[:, ::2].ravel())
-    relations, relation_ids = _sorted_subset(graph.relation_names, train[:, 1])
-    splits = {split: renumber(facts, entity_ids, relation_ids) for split, facts in graph.splits.items()}
-    return Graph(
-        entities, relations, {split: facts[distinct_rows(list(facts.T))[0]] for split, facts in splits.items()}
-    )
+    entities = _in_order(graph.entity_names, train[:, ::2].ravel())
+    return graph.restricted(entities, _in_order(graph.relation_names, train[:, 1]))
 
 
 def choose_held_out(facts: Ids, rng: np.random.Generator, most: int, share: float = _HELD_OUT_SHARE) -> Ids:
@@ -41,13 +36,9 @@ def with_valid(graph: Graph, held_out: Ids) -> Graph:
     train = graph.facts("train")
     kinds = distinct_rows(list(np.concatenate([train, held_out]).T))[1]
     moved = np.isin(kinds[: len(train)], kinds[len(train) :])
-    splits = {**graph.splits, "train": train[~moved], "valid": train[moved]}
-    return Graph(graph.entity_names, graph.relation_names, splits, graph.published)
+    return graph.with_splits({**graph.splits, "train": train[~moved], "valid": train[moved]})
 
 
-def _sorted_subset(names: Vocabulary, used: Ids) -> tuple[Vocabulary, Ids]:
+def _in_order(names: Vocabulary, used: Ids) -> Ids:
     used = distinct(used)
-    used = used[names.sort_keys[used].argsort()]
-    new_ids = np.full(len(names), -1)
-    new_ids[used] = np.arange(len(used))
-    return Vocabulary(names.spell(used)), new_ids
+    return used[names.sort_keys[used].argsort()]

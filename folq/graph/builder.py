@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import compress, count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,9 @@ lazy import pyarrow
 from folq.errors import DataError
 from folq.graph.aliases import Aliases
 from folq.graph.graph import Graph
-from folq.graph.sets import Ids
+from folq.graph.sets import Floats, Ids
+from folq.graph.types import Types
+from folq.graph.values import cell_text, value_name
 from folq.graph.vocabulary import Vocabulary
 
 EDGE = "edge"
@@ -24,62 +26,124 @@ def _numbers(ids: dict[str, int], names: Iterable[str], size: int) -> Ids:
     return np.fromiter(map(ids.__getitem__, names), np.int64, size)
 
 
+def _numbering() -> dict[str, int]:
+    """Gives a name the next id when it is first looked up."""
+    return defaultdict(count().__next__)
+
+
 class GraphBuilder:
+    """Facts and `add_entity` make entities. A label, type or description of any other name is left out."""
+
     def __init__(self) -> None:
-        self.entities: dict[str, int] = defaultdict(count().__next__)
-        self.relations: dict[str, int] = defaultdict(count().__next__)
+        self.relations = _numbering()
         self.labels: dict[str, list[str]] = defaultdict(list)
+        self.descriptions: dict[str, str] = {}
         self.prefixes: dict[str, list[str]] = defaultdict(list)
         self.rdf_files = 0
         self.notes: list[str] = []
         """What was read and what was not, for `folq info`."""
         self.splits: dict[str, Ids] = {}
+        self._entities = _numbering()
+        self._split_confidences: dict[str, Floats] = {}
+        self._typed: list[str] = []
+        self._types: list[str] = []
         self._published: Path | None = None
-        self._ends: list[Ids] = []
-        self._relations: list[Ids] = []
-        self._waiting: list[Any] = []
         self._spaces: dict[str, str] = {}
+        # The facts of the split that is being read, chunk by chunk.
+        self._ends: list[Ids] = []
+        self._waiting: list[Any] = []
+        self._relations: list[Ids] = []
+        self._confidences: list[Floats | None] = []
 
     @classmethod
     def from_graph(cls, graph: Graph) -> GraphBuilder:
         """Holds all that the graph does, under the same ids."""
         builder, aliases = cls(), graph.entity_names.aliases
-        _numbers(builder.entities, graph.entities, len(graph.entities))
+        builder.add_entities(graph.entities)
         _numbers(builder.relations, graph.relations, len(graph.relations))
         builder.labels.update((name, list(labels)) for name, labels in aliases.labels.items())
         builder.prefixes.update((prefix, list(iris)) for prefix, iris in aliases.prefixes.items())
+        builder.descriptions = dict(graph.descriptions)
+        types, entities = graph.entity_types.members.pairs()
+        builder.add_types(graph.entity_names.spell(entities), graph.entity_types.names.spell(types))
         builder.rdf_files = int(aliases.has_literals)
         builder.notes = list(graph.notes)
         builder.splits = dict(graph.splits)
+        builder._split_confidences = dict(graph.split_confidences)
         builder._published = graph.published
         return builder
 
-    def add(self, heads: Sequence[str], relations: Iterable[str], tails: Sequence[str]) -> None:
+    @property
+    def entities(self) -> dict[str, int]:
+        self._number_waiting()
+        return self._entities
+
+    def add(
+        self, heads: Sequence[str], relations: Iterable[str], tails: Sequence[str], confidences: Any = None
+    ) -> None:
+        """`confidences` has a number from 0 to 1 for each fact. Without it, the facts are certain."""
         if not heads:
             return
+        self._confidences.append(None if confidences is None else _checked(confidences, heads, tails))
         ends = [""] * (2 * len(heads))  # Side by side, so that ids follow the order of first appearance.
         ends[::2], ends[1::2] = heads, tails
         self._relations.append(_numbers(self.relations, relations, len(heads)))
-        if len(self.entities) < _NAMES_IN_CACHE:
-            self._ends.append(_numbers(self.entities, ends, len(ends)))
+        if len(self._entities) < _NAMES_IN_CACHE:
+            self._ends.append(_numbers(self._entities, ends, len(ends)))
             return
-
         try:
             self._waiting.append(pyarrow.array(ends, pyarrow.large_string()))
         except UnicodeEncodeError:  # Half a surrogate pair, which Arrow cannot hold.
             self._number_waiting()
-            self._ends.append(_numbers(self.entities, ends, len(ends)))
+            self._ends.append(_numbers(self._entities, ends, len(ends)))
 
     def add_triples(self, triples: Sequence[Sequence[str]]) -> None:
         if triples:
             self.add(*zip(*triples, strict=True))
 
+    def add_attributes(
+        self, heads: Sequence[str], relation: str, cells: Sequence[Any], kind: str | None = None
+    ) -> None:
+        """One column of text or Python values. An empty cell is no fact, a number or date a value, and the rest names.
+
+        `kind` is the column's declared type, if it has one: text, number or date.
+        """
+        texts = list(map(cell_text, cells))
+        missing = {None: ("", "NaN"), "text": ("",)}.get(kind, ("", "NaN", "nan"))
+        filled = [text not in missing for text in texts]
+        tails = [value_name(text, kind) or text for text in compress(texts, filled)]
+        self.add(list(compress(heads, filled)), repeat(relation), tails)
+
     def add_entity(self, name: str) -> None:
         self.entities[name]
+
+    def add_entities(self, names: Sequence[str]) -> None:
+        _numbers(self.entities, names, len(names))
 
     def add_label(self, name: str, label: str, preferred: bool = False) -> None:
         if label and label not in (labels := self.labels[name]):
             labels.insert(0 if preferred else len(labels), label)
+
+    def add_labels(self, names: Sequence[str], labels: Sequence[str]) -> None:
+        for name, label in zip(names, labels, strict=True):
+            self.add_label(name, label)
+
+    def add_type(self, name: str, type_name: str) -> None:
+        self.add_types([name], [type_name])
+
+    def add_types(self, names: Sequence[str], types: Sequence[str]) -> None:
+        """An empty type is none. Repeat a name to give it several."""
+        self._typed += compress(names, types)
+        self._types += filter(None, types)
+
+    def add_description(self, name: str, text: str, preferred: bool = False) -> None:
+        """A name keeps its first description, unless a later one is preferred."""
+        if text and (preferred or name not in self.descriptions):
+            self.descriptions[name] = text
+
+    def add_descriptions(self, names: Sequence[str], texts: Sequence[str]) -> None:
+        for name, text in zip(names, texts, strict=True):
+            self.add_description(name, text)
 
     def check_space(self, space: str, names: Iterable[str], where: str) -> None:
         """Neo4j numbers each kind of node on its own. Taking person 1 for film 1 would invent facts."""
@@ -89,29 +153,52 @@ class GraphBuilder:
                 raise DataError(problem, hint="Export ids that are unique across all kinds of node.")
 
     def end_split(self, split: str) -> None:
-        """The facts added since the last call are this split."""
+        """The facts added since the last call join this split."""
         self._number_waiting()
         ends, relations = (np.concatenate([np.empty(0, np.int64), *parts]) for parts in (self._ends, self._relations))
-        self._ends, self._relations = [], []
-        self.splits[split] = np.stack([ends[::2], relations, ends[1::2]], axis=1)
+        facts, earlier = np.stack([ends[::2], relations, ends[1::2]], axis=1), self.splits.get(split)
+        self.splits[split] = facts if earlier is None else np.concatenate([earlier, facts])
+        parts = [self._split_confidences.get(split), *self._confidences]
+        if any(part is not None for part in parts):
+            sizes = [0 if earlier is None else len(earlier), *map(len, self._relations)]
+            filled = [np.ones(size) if part is None else part for part, size in zip(parts, sizes, strict=True)]
+            self._split_confidences[split] = np.concatenate(filled)
+        self._ends, self._relations, self._confidences = [], [], []
 
     def _number_waiting(self) -> None:
         """Arrow finds the distinct names, so that the dictionary is asked only once for each."""
         if self._waiting:
             chunks, self._waiting = pyarrow.chunked_array(self._waiting).dictionary_encode().chunks, []
             names = chunks[-1].dictionary.to_pylist()
-            numbers = _numbers(self.entities, names, len(names))
+            numbers = _numbers(self._entities, names, len(names))
             self._ends += [numbers[chunk.indices.to_numpy()] for chunk in chunks]
 
     def build(self) -> Graph:
-        used = {name: labels for name, labels in self.labels.items() if name in self.entities or name in self.relations}
-        aliases = Aliases(
-            {name: labels for name, labels in used.items() if labels}, dict(self.prefixes), self.rdf_files > 0
-        )
-        graph = Graph(
-            Vocabulary(self.entities, aliases), Vocabulary(self.relations, aliases), self.splits, self._published
-        )
+        """Facts that are in no split yet join `train`."""
+        if self._relations or "train" not in self.splits:
+            self.end_split("train")
+        type_ids = _numbering()
+        types = _numbers(type_ids, self._types, len(self._types))
+        typed = np.fromiter(map(self._entities.get, self._typed, repeat(-1)), np.int64, len(self._typed))
+
+        def of_known[T](texts: dict[str, T]) -> dict[str, T]:
+            known = self._entities, self.relations, type_ids
+            return {name: text for name, text in texts.items() if text and any(name in names for names in known)}
+
+        aliases = Aliases(of_known(self.labels), dict(self.prefixes), self.rdf_files > 0)
+        entities, relations = Vocabulary(self._entities, aliases), Vocabulary(self.relations, aliases)
+        graph = Graph(entities, relations, self.splits, self._published, self._split_confidences)
+        graph.entity_types = Types.from_pairs(Vocabulary(type_ids, aliases), types, typed)
+        graph.descriptions = of_known(self.descriptions)
         if repeats := sum(map(len, self.splits.values())) - len(graph):
             self.notes.append(f"{repeats:,} duplicate facts were merged")
         graph.notes = tuple(self.notes)
         return graph
+
+
+def _checked(confidences: Any, heads: Sequence[str], tails: Sequence[str]) -> Floats:
+    numbers = np.array(confidences, np.float64).reshape(len(heads))
+    if len(wrong := np.flatnonzero(~((numbers >= 0) & (numbers <= 1)))):
+        fact = f"the fact from {heads[wrong[0]]!r:.60} to {tails[wrong[0]]!r:.60}"
+        raise DataError(f"{fact} has the confidence {numbers[wrong[0]]}", hint="A confidence lies in 0 to 1.")
+    return numbers

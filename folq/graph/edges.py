@@ -62,6 +62,10 @@ class Edges:
         found[kept] = is_group & find(self._edge_keys, groups << 32 | targets.take(kept))[1]
         return found
 
+    def positions(self, sources: Ids, relations: Ids | int, targets: Ids) -> Ids:
+        """Where each edge lies in `groups.values`. All of them must be stored."""
+        return find(self._edge_keys, self.group(sources, relations)[0] << 32 | targets)[0]
+
     def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> Edges:
         groups = np.flatnonzero(~is_backward(self.group_relations))
         owners, tails = self.groups.take(groups).pairs()

@@ -1,16 +1,20 @@
-"""A knowledge graph: names, and facts in splits."""
+"""A knowledge graph: names, types and descriptions, and facts in splits, each with its confidence."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from folq.errors import DataError, check_choice
+from folq.graph.directions import directed
 from folq.graph.edges import Edges, renumber
-from folq.graph.sets import Ids, distinct_rows
+from folq.graph.sets import Floats, Ids, distinct_rows
+from folq.graph.types import Types
+from folq.graph.values import Value, plain_all
 from folq.graph.vocabulary import Vocabulary
 
-type Triple = tuple[str, str, str]
+type Triple = tuple[str, str, str | Value]
 SPLITS = ("train", "valid", "test")
 
 
@@ -18,23 +22,42 @@ class Graph:
     """Queries see the facts of all splits; training sees only `train`."""
 
     def __init__(
-        self, entities: Vocabulary, relations: Vocabulary, splits: Mapping[str, Ids], published: Path | None = None
+        self,
+        entities: Vocabulary,
+        relations: Vocabulary,
+        splits: Mapping[str, Ids],
+        published: Path | None = None,
+        confidences: Mapping[str, Floats] | None = None,
     ) -> None:
-        """Each split is [facts, 3] of ids. `published` is a folder with benchmark queries over these ids."""
+        """Each split is [facts, 3] of ids. `published` is a folder with benchmark queries over these ids.
+
+        `confidences` has one for each fact of a split. A split that it lacks is certain.
+        """
         self.entity_names, self.relation_names = entities, relations
         self.published = published
+        self.entity_types = Types()
+        self.descriptions: Mapping[str, str] = {}
+        """The text that describes each entity, relation or type that has one."""
         self.notes: tuple[str, ...] = ()
         """What was read and what was not."""
         self.file: Path | None = None
         """Where it was opened from, or last saved."""
-        self._store(splits)
+        self.splits, self.split_confidences = _distinct(splits, confidences or {})
+        self._edges: dict[tuple[str, ...], Edges] = {}
+        self._edge_confidences: dict[tuple[str, ...], Floats] = {}
 
     @classmethod
-    def of_distinct(cls, entities: Vocabulary, relations: Vocabulary, splits: dict[str, Ids]) -> Graph:
+    def of_distinct(
+        cls, entities: Vocabulary, relations: Vocabulary, splits: dict[str, Ids], confidences: dict[str, Floats]
+    ) -> Self:
         """For facts that are known not to repeat, which spares a sort."""
         graph = cls(entities, relations, {"train": splits["train"][:0]})
-        graph.splits = splits
+        graph.splits, graph.split_confidences = splits, confidences
         return graph
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy builds its own indexes."""
+        return {**vars(self), "_edges": {}, "_edge_confidences": {}}
 
     @property
     def labels(self) -> dict[str, str]:
@@ -49,6 +72,12 @@ class Graph:
     def relations(self) -> tuple[str, ...]:
         return self.relation_names.names
 
+    @property
+    def types(self) -> dict[str, tuple[str, ...]]:
+        """The entities of each type."""
+        names, members = self.entity_types.names.names, self.entity_types.members
+        return {name: tuple(self.entity_names.spell(members.row(number))) for number, name in enumerate(names)}
+
     def __len__(self) -> int:
         return sum(map(len, self.splits.values()))
 
@@ -56,8 +85,8 @@ class Graph:
         return f"<folq.Graph: {len(self):,} facts, {len(self.entities):,} entities, {len(self.relations):,} relations>"
 
     def triples(self, *splits: str) -> Iterator[Triple]:
-        """The distinct facts as (head, relation, tail) names: of all splits, or of those named."""
-        entities, relations = self.entities, self.relations
+        """The distinct facts as (head, relation, tail) names and values: of all splits, or of those named."""
+        entities, relations = plain_all(list(self.entities)), self.relations
         for head, relation, tail in self.facts(*splits).tolist():
             yield entities[head], relations[relation], entities[tail]
 
@@ -65,38 +94,104 @@ class Graph:
         """Entities whose name or label contains `text` in any case or, if there are none, is spelt like it."""
         return self.entity_names.find(text, limit)
 
+    def facts(self, *splits: str) -> Ids:
+        """[facts, 3] ids of all splits, or of those named. A split that the graph lacks is empty."""
+        return np.concatenate([np.empty((0, 3), np.int64), *(self.splits[split] for split in self._present(splits))])
+
+    def confidences(self, *splits: str) -> Floats:
+        """One for each fact, in the order of `triples` and `facts`. A fact that was given none has 1."""
+        return _joined({split: self.splits[split] for split in self._present(splits)}, self.split_confidences)
+
+    def edges(self, *splits: str) -> Edges:
+        """The index over `facts(*splits)`, built on first use."""
+        key = self._present(splits)
+        if key not in self._edges:
+            self._edges[key] = Edges(self.facts(*splits), len(self.entities), len(self.relations))
+        return self._edges[key]
+
+    def edge_confidences(self, *splits: str) -> Floats:
+        """One for each edge, in the order of `edges(*splits).groups.values`."""
+        key, edges = self._present(splits), self.edges(*splits)
+        if key not in self._edge_confidences:
+            (heads, relations, tails), confidences = self.facts(*splits).T, self.confidences(*splits)
+            by_edge = np.ones(len(edges.groups.values))
+            by_edge[edges.positions(heads, directed(relations), tails)] = confidences
+            by_edge[edges.positions(tails, directed(relations, backward=True), heads)] = confidences
+            self._edge_confidences[key] = by_edge
+        return self._edge_confidences[key]
+
+    def confidences_of(self, facts: Ids) -> Floats:
+        """Of [n, 3] facts, all of which are stored."""
+        if not self.split_confidences:
+            return np.ones(len(facts))
+        heads, relations, tails = facts.T
+        return self.edge_confidences()[self.edges().positions(heads, directed(relations), tails)]
+
+    def with_splits(self, splits: Mapping[str, Ids]) -> Graph:
+        """Some or all of the same facts, divided and ordered anew."""
+        confidences = {split: self.confidences_of(facts) for split, facts in splits.items()}
+        graph = Graph(self.entity_names, self.relation_names, splits, self.published, confidences)
+        graph.entity_types, graph.descriptions = self.entity_types, self.descriptions
+        return graph
+
+    def restricted(self, entities: Ids, relations: Ids) -> Graph:
+        """The graph over these names alone, numbered in this order, with each split's facts sorted."""
+        entity_ids, relation_ids = _places(entities, len(self.entities)), _places(relations, len(self.relations))
+        splits, confidences = {}, {}
+        for split, facts in self.splits.items():
+            facts = renumber(facts, entity_ids, relation_ids)
+            splits[split] = facts = facts[distinct_rows(list(facts.T))[0]]
+            confidences[split] = self.confidences_of(renumber(facts, entities, relations))
+        names = Vocabulary(self.entity_names.spell(entities)), Vocabulary(self.relation_names.spell(relations))
+        graph = Graph(*names, splits, confidences=confidences)
+        graph.entity_types, graph.descriptions = self.entity_types.renumbered(entity_ids), self.descriptions
+        return graph
+
     def extend(self, other: Graph) -> None:
-        """Add another graph's names, and its facts to `train`."""
+        """Add another graph's names, types and descriptions, and its facts to `train`."""
         self.entity_names = self.entity_names.extended(other.entities)
         self.relation_names = self.relation_names.extended(other.relations)
         entity_ids, relation_ids = self.entity_names.lookup(other.entities), self.relation_names.lookup(other.relations)
         added = renumber(other.facts(), entity_ids, relation_ids)
         before = len(self.splits["train"])
-        self._store({**self.splits, "train": np.concatenate([self.splits["train"], added])})
+        splits = {**self.splits, "train": np.concatenate([self.splits["train"], added])}
+        train = np.concatenate([self.confidences("train"), other.confidences()])
+        self.splits, self.split_confidences = _distinct(splits, {**self.split_confidences, "train": train})
+        self._edges, self._edge_confidences = {}, {}
         if len(self.splits["train"]) != before:
             self.published = None  # Their answers no longer describe this graph.
 
-    def facts(self, *splits: str) -> Ids:
-        """[facts, 3] ids of all splits, or of those named. A split that the graph lacks is empty."""
+    def _present(self, splits: tuple[str, ...]) -> tuple[str, ...]:
         for split in splits:
             check_choice("split", split, SPLITS, DataError)
-        chosen = [self.splits[split] for split in splits or SPLITS if split in self.splits]
-        return np.concatenate([np.empty((0, 3), np.int64), *chosen])
+        return tuple(split for split in splits or SPLITS if split in self.splits)
 
-    def edges(self, *splits: str) -> Edges:
-        """The index over `facts(*splits)`, built on first use."""
-        key = tuple(split for split in splits or SPLITS if split in self.splits)
-        if key not in self._edges:
-            self._edges[key] = Edges(self.facts(*splits), len(self.entities), len(self.relations))
-        return self._edges[key]
 
-    def _store(self, splits: Mapping[str, Ids]) -> None:
-        """Keep each fact once, in its earliest split, so that nothing trained on is also held out."""
-        present = [split for split in SPLITS if split in splits]
-        facts = np.concatenate([splits[split] for split in present])
-        owners = np.arange(len(present)).repeat([len(splits[split]) for split in present])
-        first = np.zeros(len(facts), bool)
-        first[distinct_rows(list(facts.T))[0]] = True
-        kept = {split: facts[first & (owners == number)] for number, split in enumerate(present)}
-        self.splits = {split: facts for split, facts in kept.items() if len(facts) or split == "train"}
-        self._edges: dict[tuple[str, ...], Edges] = {}
+def _places(ids: Ids, count: int) -> Ids:
+    """For each of `count` ids, its place among `ids`, or -1."""
+    places = np.full(count, -1)
+    places[ids] = np.arange(len(ids))
+    return places
+
+
+def _joined(splits: Mapping[str, Ids], confidences: Mapping[str, Floats]) -> Floats:
+    parts = [confidences[split] if split in confidences else np.ones(len(facts)) for split, facts in splits.items()]
+    return np.concatenate([np.empty(0), *parts])
+
+
+def _distinct(splits: Mapping[str, Ids], confidences: Mapping[str, Floats]) -> tuple[dict[str, Ids], dict[str, Floats]]:
+    """Keep each fact once, with its highest confidence, in its earliest split: nothing trained on is also held out."""
+    splits = {split: splits[split] for split in SPLITS if split in splits}
+    facts = np.concatenate(list(splits.values()))
+    owners = np.arange(len(splits)).repeat(list(map(len, splits.values())))
+    positions, kinds = distinct_rows(list(facts.T))
+    first = np.zeros(len(facts), bool)
+    first[positions] = True
+    kept = {split: first & (owners == number) for number, split in enumerate(splits)}
+    distinct = {split: facts[rows] for split, rows in kept.items() if rows.any() or split == "train"}
+    if not any((given < 1).any() for given in confidences.values()):
+        return distinct, {}
+    highest = np.zeros(len(positions))
+    np.maximum.at(highest, kinds, _joined(splits, confidences))
+    by_split = {split: highest[kinds[rows]] for split, rows in kept.items()}
+    return distinct, {split: own for split, own in by_split.items() if (own < 1).any()}

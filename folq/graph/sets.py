@@ -9,6 +9,7 @@ from attrs import frozen
 from numpy.typing import NDArray
 
 type Ids = NDArray[np.int64]
+type Floats = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
 
 

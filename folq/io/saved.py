@@ -85,7 +85,7 @@ def _unpack(arrays: dict[str, Any]) -> Graph:
     for facts in splits.values():
         if facts.min(initial=0) < 0 or (facts >= [len(entities), len(relations), len(entities)]).any():
             raise ValueError("its facts have ids that name nothing")
-    return Graph.of_distinct(entities, relations, splits)
+    return Graph.of_distinct(entities, relations, splits, {})
 
 
 def _check_repeats(graph: Graph) -> None:
