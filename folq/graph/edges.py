@@ -62,6 +62,18 @@ class Edges:
         found[kept] = is_group & find(self._edge_keys, groups << 32 | targets.take(kept))[1]
         return found
 
+    def range_of(self, relations: Ids) -> Sets:
+        """All entities that each relation leads to."""
+        return self.ranges.take(relations)
+
+    def fan_out_of(self, relations: Ids) -> NDArray[np.float64]:
+        return self.fan_out[relations]
+
+    def adjacency(self, relation: int) -> tuple[Ids, Sets]:
+        """The sources that have this relation, in order, and the targets of each."""
+        groups = self.groups_of_relation.row(relation)
+        return self.group_sources[groups], self.groups.take(groups)
+
     def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> Edges:
         groups = np.flatnonzero(~is_backward(self.group_relations))
         owners, tails = self.groups.take(groups).pairs()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,14 @@ from folq.graph.vocabulary import Vocabulary
 
 type Triple = tuple[str, str, str]
 SPLITS = ("train", "valid", "test")
+
+
+class Extent(NamedTuple):
+    """How far a graph had grown. Names and `train` facts are only ever appended, so this identifies its state."""
+
+    entities: int
+    relations: int
+    train: int
 
 
 class Graph:
@@ -27,6 +36,9 @@ class Graph:
         """What was read and what was not."""
         self.file: Path | None = None
         """Where it was opened from, or last saved."""
+        self._first_held_out: Ids | None = None
+        """`valid` and `test` before any `extend`, which may move facts from them to `train`."""
+        self._last_restored: tuple[Extent, Graph] | None = None
         self._store(splits)
 
     @classmethod
@@ -67,6 +79,8 @@ class Graph:
 
     def extend(self, other: Graph) -> None:
         """Add another graph's names, and its facts to `train`."""
+        if self._first_held_out is None:
+            self._first_held_out = self.facts("valid", "test")
         self.entity_names = self.entity_names.extended(other.entities)
         self.relation_names = self.relation_names.extended(other.relations)
         entity_ids, relation_ids = self.entity_names.lookup(other.entities), self.relation_names.lookup(other.relations)
@@ -75,6 +89,22 @@ class Graph:
         self._store({**self.splits, "train": np.concatenate([self.splits["train"], added])})
         if len(self.splits["train"]) != before:
             self.published = None  # Their answers no longer describe this graph.
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(len(self.entity_names), len(self.relation_names), len(self.splits["train"]))
+
+    def as_of(self, extent: Extent) -> Graph:
+        """A graph with the names and facts that this one had at `extent`, under the same ids."""
+        if extent == self.extent or self._first_held_out is None:
+            return self
+        restored = self._last_restored
+        if restored is None or restored[0] != extent:
+            entities = Vocabulary(self.entities[: extent.entities], self.entity_names.aliases)
+            relations = Vocabulary(self.relations[: extent.relations], self.relation_names.aliases)
+            splits = {"train": self.splits["train"][: extent.train], "valid": self._first_held_out}
+            restored = self._last_restored = extent, Graph(entities, relations, splits)
+        return restored[1]
 
     def facts(self, *splits: str) -> Ids:
         """[facts, 3] ids of all splits, or of those named. A split that the graph lacks is empty."""
