@@ -4,6 +4,7 @@ A vector holds its real parts, then its imaginary parts. Each direction of a rel
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from folq.graph.sets import Sets
 _PEER_SHARE, _LEAN, _LEAN_WITHOUT_PEERS = 0.7, 0.2, 0.5
 _ROWS_AT_ONCE = 1 << 16
 _INFERENCE_ROUNDS = 2  # The second reaches new entities whose neighbours are all new.
+_PRIVATE_OPERATOR_ERRORS = AttributeError, RuntimeError  # Any build of torch may drop or change its oneDNN operators.
 
 
 def product(left: Tensor, right: Tensor, conjugate_left: bool = False) -> Tensor:
@@ -25,22 +27,29 @@ def product(left: Tensor, right: Tensor, conjugate_left: bool = False) -> Tensor
 
 def products_with(table: Tensor) -> Callable[[Tensor], Tensor]:
     """The function `queries @ table.T`. On a CPU, oneDNN with a table packed once takes half the time or less."""
-    if not (table.is_cpu and torch.backends.mkldnn.is_available()):
-        return lambda queries: queries @ table.T
-    packed = [torch.ops.mkldnn._reorder_linear_weight(part, 32) for part in table.split(_ROWS_AT_ONCE)]
-    count = len(table)
+    packed = []
+    if table.is_cpu and torch.backends.mkldnn.is_available():
+        with suppress(*_PRIVATE_OPERATOR_ERRORS):
+            packed = [torch.ops.mkldnn._reorder_linear_weight(part, 32) for part in table.split(_ROWS_AT_ONCE)]
 
     def products(queries: Tensor) -> Tensor:
-        blocks = (torch.ops.mkldnn._linear_pointwise(queries, part, None, "none", [], "") for part in packed)
-        if len(packed) == 1:
-            return next(blocks)
-        # numpy fills huge pages on one thread. Fresh pages under torch's threads cost more than the arithmetic.
-        out = np.empty((len(queries), count), np.float32)
-        for start, block in zip(range(0, count, _ROWS_AT_ONCE), blocks, strict=True):
-            out[:, start : start + _ROWS_AT_ONCE] = block.numpy()
-        return torch.from_numpy(out)
+        if packed:
+            with suppress(*_PRIVATE_OPERATOR_ERRORS):
+                return _packed_products(queries, packed, len(table))
+        return queries @ table.T
 
     return products
+
+
+def _packed_products(queries: Tensor, packed: list[Tensor], count: int) -> Tensor:
+    blocks = (torch.ops.mkldnn._linear_pointwise(queries, part, None, "none", [], "") for part in packed)
+    if len(packed) == 1:
+        return next(blocks)
+    # numpy fills huge pages on one thread. Fresh pages under torch's threads cost more than the arithmetic.
+    out = np.empty((len(queries), count), np.float32)
+    for start, block in zip(range(0, count, _ROWS_AT_ONCE), blocks, strict=True):
+        out[:, start : start + _ROWS_AT_ONCE] = block.numpy()
+    return torch.from_numpy(out)
 
 
 def sums_over(table: Tensor, sets: Sets, weights: Tensor | None = None) -> Tensor:
