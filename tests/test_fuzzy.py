@@ -4,6 +4,7 @@ import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ import folq
 from folq.backends.cache import ArrayCache
 from folq.backends.fuzzy import vectors
 from folq.backends.fuzzy.evidence import ROLE_FEATURES, Evidence
-from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
+from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Index, find_paths
 from folq.cli.main import main
 from folq.engine.exact import answer_sets
 from folq.evaluation.hardness import missing_links
@@ -21,7 +22,9 @@ from folq.evaluation.reliability import calibration, top_predictions
 from folq.evaluation.sampler import sample, shape_batch
 from folq.evaluation.shapes import SHAPES
 from folq.evaluation.splits import learnable, with_valid
+from folq.graph.edges import Edges
 from folq.graph.sets import Sets
+from folq.training.fuzzy import rules
 from folq.training.fuzzy.rules import mine_rules
 
 NEIGHBOURS = "exists V: borders(Brazil, V) and speaks(V, ?L)"
@@ -96,7 +99,7 @@ def test_rules_are_found_and_their_evidence_counts_paths():
     facts = parents | {(a, "grandparent", d) for (a, _, b), (c, _, d) in product(parents, repeat=2) if b == c}
     graph = learnable(folq.load(sorted(facts)))
     grandparent, parent = (2 * graph.relation_names.ids[name] for name in ("grandparent", "parent"))
-    owners, steps, weights = mine_rules(graph.edges(), 10_000, np.random.default_rng(0), lambda: 0)
+    owners, steps, weights = mine_rules(graph.edges(), 10_000, np.random.default_rng(0), lambda done: done)
     best = np.where(owners == grandparent, weights[:, 0], 0).argmax()
     assert steps[best].tolist() == [parent, parent, -1]
     assert weights[best, MEASURES] > 0.9
@@ -117,6 +120,46 @@ def test_rules_are_found_and_their_evidence_counts_paths():
             reached = reached @ (step if axis is None else step / step.sum(axis, keepdims=True).clip(1))
             np.fill_diagonal(reached, 0)
             np.testing.assert_allclose(found[:, length, measure], reached[rows.owners, rows.candidates], atol=1e-4)
+
+
+def dense_edges(entities, relations):
+    facts = np.argwhere(np.random.default_rng(0).random((entities, relations, entities)) < 0.3)
+    return Edges(facts, entities, relations)
+
+
+def test_the_same_rules_are_found_on_any_number_of_threads():
+    found, before = [], torch.get_num_threads()
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            found.append(mine_rules(dense_edges(14, 20), 0, np.random.default_rng(0), lambda done: done))
+    finally:
+        torch.set_num_threads(before)
+    assert len(found[0][0]) > 0
+    np.testing.assert_equal(*found)
+
+
+@pytest.mark.parametrize(
+    ("time_gone", "expected"), [(0, [200] * 4), (0.5, [200, 66, 200, 200]), (2, [200, 16, 16, 16])]
+)
+def test_mining_takes_fewer_examples_only_while_it_is_behind_the_clock(time_gone, expected):
+    reported = []
+
+    def progress(done):
+        reported.append(done)
+        return max(done, time_gone)
+
+    with patch.object(rules, "find_paths", wraps=rules.find_paths) as search:
+        mine_rules(dense_edges(40, 2), 800, np.random.default_rng(0), progress)
+    assert [len(call.args[2]) for call in search.call_args_list] == expected
+    assert reported == [0.25, 0.5, 0.75, 1]
+
+
+def test_the_search_for_one_examples_paths_is_bounded():
+    edges = Edges(np.argwhere(np.ones((150, 3, 150))), 150, 3)  # Millions of paths of three join any two entities.
+    found, measured = np.full((1, 300), -1), np.zeros((1, 300, MEASURES))
+    find_paths(Index.of(edges), edges.direction_count + 1, np.array([[0, 0, 1]]), found, measured, 1)
+    assert 5_000 < measured[0, :, 0].sum() < 50_000
 
 
 def test_missing_links_are_the_fewest_on_any_proof():
@@ -171,4 +214,12 @@ def test_the_command_shows_reasons(fuzzy, tmp_path, capsys):
 def test_a_table_scored_in_blocks_gives_the_plain_products(monkeypatch, rows):
     monkeypatch.setattr(vectors, "_ROWS_AT_ONCE", 64)
     queries, table = torch.randn(3 + rows, 32, generator=torch.Generator().manual_seed(0)).split([3, rows])
+    torch.testing.assert_close(vectors.products_with(table)(queries), queries @ table.T)
+
+
+@pytest.mark.parametrize("operator", ["_reorder_linear_weight", "_linear_pointwise"])
+@pytest.mark.parametrize("error", [AttributeError, RuntimeError])
+def test_products_do_without_torchs_private_operators(monkeypatch, operator, error):
+    monkeypatch.setattr(torch.ops.mkldnn, operator, Mock(side_effect=error), raising=False)
+    queries, table = torch.randn(2, 5, 32, generator=torch.Generator().manual_seed(0))
     torch.testing.assert_close(vectors.products_with(table)(queries), queries @ table.T)

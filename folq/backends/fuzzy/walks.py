@@ -23,6 +23,8 @@ STORED = -1e4
 _HUB = 200  # After its first step, a path does not enter a larger group: it would cost much and say little.
 _BRANCHES_TRIED = 32  # Of each first step, when looking for paths of three.
 _LAST_STEPS = 1 << 14  # Into the target, at most.
+_MOST_WORK = 1 << 16  # For the paths of one example, in edges read. A dense graph has millions of such paths.
+_WORK_PER_PATH = 8
 _SLOTS = 1 << 12
 
 
@@ -230,10 +232,16 @@ def describe_roles(
 
 
 @njit
+def _scrambled(number: int) -> int:
+    """Knuth's multiplicative hash."""
+    return number * 2654435761 >> 12
+
+
+@njit
 def _tally(keys: Any, sums: Any, key: int, paths: float, chance: float, back: float) -> None:
     """Add to a small hash table. A full one drops the entry."""
     for probe in range(8):
-        slot = ((key * 2654435761 >> 12) + probe) & (_SLOTS - 1)
+        slot = (_scrambled(key) + probe) & (_SLOTS - 1)
         if keys[slot] == key or keys[slot] < 0:
             keys[slot] = key
             sums[slot, 0] += paths
@@ -260,29 +268,42 @@ def _paths_between(
                 finals[count, 0], finals[count, 1], finals[count, 2] = final + 1, fan, fan_in
                 finals[count, 3], finals[count, 4], last[before] = last[before], before, count
                 count += 1
-    for group in range(index.first[source], index.first[source + 1]):
-        fan = max(1, index.counts[group] - (index.relations[group] == relation))
-        stride, prefix = 1 + (fan - 1) // _BRANCHES_TRIED, (index.relations[group] + 1) * radix * radix
-        for branch in range(index.counts[group]):
-            middle, back = index.targets[index.starts[group] + branch], index.back[index.starts[group] + branch]
-            link = last[middle]
-            while link >= 0:
-                key = prefix + finals[link, 0] * radix
-                _tally(keys, sums, key, 1.0, 1 / (fan * finals[link, 1]), back / finals[link, 2])
-                link = finals[link, 3]
-            if branch % stride or middle == source or middle == target:  # noqa: SIM109
-                continue
-            for second in range(index.first[middle], index.first[middle + 1]):
-                width = index.counts[second]
-                for edge in range(index.starts[second], index.starts[second] + (width if width <= _HUB else 0)):
-                    link = last[index.targets[edge]]
+    work, groups = 0, index.first[source + 1] - index.first[source]
+    for length in (2, 3):
+        for turn in range(groups):
+            # Each example starts somewhere else, so that running out of work favours no relation.
+            group = index.first[source] + (turn + _scrambled(source + 7919 * target + relation)) % groups
+            fan = max(1, index.counts[group] - (index.relations[group] == relation))
+            stride = 1 if length == 2 else 1 + (fan - 1) // _BRANCHES_TRIED
+            prefix = (index.relations[group] + 1) * radix * radix
+            for first in range(index.starts[group], index.starts[group] + index.counts[group], stride):
+                if work > _MOST_WORK:
+                    break
+                middle, back = index.targets[first], index.back[first]
+                if length == 2:
+                    link = last[middle]
                     while link >= 0:
-                        key = prefix + (index.relations[second] + 1) * radix + finals[link, 0]
-                        chance = stride / (fan * width * finals[link, 1])
-                        _tally(
-                            keys, sums, key, float(stride), chance, stride * back * index.back[edge] / finals[link, 2]
-                        )
+                        key = prefix + finals[link, 0] * radix
+                        _tally(keys, sums, key, 1.0, 1 / (fan * finals[link, 1]), back / finals[link, 2])
                         link = finals[link, 3]
+                        work += _WORK_PER_PATH
+                    continue
+                if middle == source or middle == target:  # noqa: SIM109
+                    continue
+                for second in range(index.first[middle], index.first[middle + 1]):
+                    width = index.counts[second]
+                    if width > _HUB or work > _MOST_WORK:
+                        continue
+                    work += width
+                    for edge in range(index.starts[second], index.starts[second] + width):
+                        link = last[index.targets[edge]]
+                        while link >= 0:
+                            key = prefix + (index.relations[second] + 1) * radix + finals[link, 0]
+                            chance = stride / (fan * width * finals[link, 1])
+                            chance_back = stride * back * index.back[edge] / finals[link, 2]
+                            _tally(keys, sums, key, float(stride), chance, chance_back)
+                            link = finals[link, 3]
+                            work += _WORK_PER_PATH
     for link in range(count):
         last[finals[link, 4]] = -1
 

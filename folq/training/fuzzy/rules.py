@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Index, find_paths, measure_exposure
 from folq.backends.kernels.launch import kernel_threads
+from folq.graph.directions import inverse
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
@@ -28,34 +29,52 @@ type Weights = NDArray[np.float32]
 
 def compile_kernels() -> None:
     """On a graph of one fact, so that compiling is not taken for the pace of mining."""
-    mine_rules(Edges(np.array([[0, 0, 1]]), 2, 1), 0, np.random.default_rng(0), lambda: 0.0)
+    mine_rules(Edges(np.array([[0, 0, 1]]), 2, 1), 0, np.random.default_rng(0), lambda done: done)
 
 
 def mine_rules(
-    edges: Edges, examples: int, rng: np.random.Generator, spent: Callable[[], float]
+    edges: Edges, examples: int, rng: np.random.Generator, progress: Callable[[float], float]
 ) -> tuple[Ids, Ids, Weights]:
-    """Each rule's relation, steps and weights, sorted, from about `examples` edges. Fewer if time runs short."""
-    index, (groups, targets) = Index.of(edges), edges.groups.pairs()
+    """Each rule's relation, steps and weights, sorted, from about `examples` edges, each at a bounded cost.
+
+    `progress` is told the share of the work that is done. It returns that, or the share of the time that is gone if
+    that is more. Only then are fewer edges taken, so a run with no clock finds the same rules on any machine.
+    """
+    index = Index.of(edges)
+    groups, targets = edges.groups.pairs()
     order = rng.permutation(len(groups))
     order = order[edges.group_relations[groups[order]].argsort(kind="stable")]
     sizes = np.bincount(edges.group_relations[groups], minlength=edges.direction_count)
-    quotas = np.arange(_LEAST_EXAMPLES, _MOST_EXAMPLES, 10)
-    quota = max((q for q in quotas if np.minimum(sizes, q).sum() <= examples), default=_LEAST_EXAMPLES)
+    quotas = _quotas(sizes, examples)
+    planned = quotas.cumsum()
     owners, steps, weights = [], [], []
-    tried, used = 0, 0.0
+    tried = 0
+    affordable = 1.0  # The share of its quota that a relation has time for.
     for relation, members in enumerate(np.split(order, sizes.cumsum()[:-1])):
-        # An example costs a hundred times more in a dense graph, so the pace so far sets what the rest can have.
-        before, share = spent(), (1 - spent()) / (edges.direction_count - relation)
-        chosen = members[: max(_FEWEST_IN_HASTE, min(quota, int(share * tried / used))) if used else quota]
+        chosen = members[: max(_FEWEST_IN_HASTE, int(affordable * quotas[relation]))]
         sources, ends = edges.group_sources[groups[chosen]], targets[chosen]
-        popularity = (edges.follow(ends, relation ^ 1).counts - 0.9) / max(1, len(members))
+        popularity = (edges.follow(ends, inverse(relation)).counts - 0.9) / max(1, len(members))
         triples = np.stack([sources, np.full_like(sources, relation), ends], axis=1)
         found = _rules_of(index, edges.direction_count + 1, triples, edges.groups.counts[groups[chosen]], popularity)
-        tried, used = tried + len(chosen), used + spent() - before
         owners.append(np.full(len(found[0]), relation))
         steps.append(found[0])
         weights.append(found[1])
+
+        tried += len(chosen)
+        done = float(planned[relation] / max(1, planned[-1]))
+        spent = progress(done)
+        affordable = 1.0
+        if spent > done:
+            examples_left = tried * (1 - spent) / spent  # At the pace so far.
+            affordable = min(1.0, examples_left / max(1, planned[-1] - planned[relation]))
     return np.concatenate(owners), np.concatenate(steps), np.concatenate(weights).astype(np.float32)
+
+
+def _quotas(sizes: Ids, examples: int) -> Ids:
+    """Share the examples evenly among the relations, none taking more than it has edges."""
+    choices = range(_LEAST_EXAMPLES, _MOST_EXAMPLES, 10)
+    quota = max((q for q in choices if np.minimum(sizes, q).sum() <= examples), default=_LEAST_EXAMPLES)
+    return np.minimum(sizes, quota)
 
 
 def _rules_of(

@@ -80,7 +80,8 @@ def _with_rules(
     edges = graph.edges("train")
     run.reporter.advance(0, "finding rules")
     compile_kernels()
-    rules = mine_rules(edges, recipe.rule_examples, rng, run.budget.stage(0.2, least=0.15))
+    spent = run.budget.stage(0.2, least=0.15)
+    rules = mine_rules(edges, recipe.rule_examples, rng, lambda done: max(done, spent()))
     profiled, profiles = fit_profiles(edges)
     run.reporter.say(f"Found {len(rules[0]):,} rules")
     sizes = {"dim": recipe.dim, "hidden": recipe.hidden, "rules": len(rules[0]), "profiled": profiles.shape[1]}
