@@ -25,8 +25,8 @@ from folq.backends.registry import backend_class
 from folq.evaluation.ranking import filtered_ranks
 from folq.evaluation.splits import learnable
 from folq.graph.sets import Sets
-from folq.training.embedding.optimisers import Adam, RowAdam
 from folq.training.embedding.recipes import paper_recipe
+from folq.training.optimisers import Adam, RowAdam
 
 ENTITIES, MANY_ENTITIES, WIDTH = 14_505, 1_000_000, 400
 DISTANCES = ("bidag", "cyle", "query2box", "betae", "cone")

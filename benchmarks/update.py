@@ -30,16 +30,20 @@ CPU = torch.device("cpu")
 
 
 def updates_timed(device):
-    """CylE's schedule repeats every three. On a GPU they are enough to take in the drawing of a stock of queries."""
+    """CylE's schedule repeats every three. On a GPU they are enough to take in the drawing of a pool of queries."""
     return 3 if device == CPU else 255
 
 
-def plain_updater(name, counts, feed, device):
-    model, lessons, steps = PLAIN[name](*counts, **feed.recipe.sizes).to(device), BatchLoader(feed, device), count()
-    optimiser = torch.optim.Adam(model.parameters(), lr=feed.recipe.learning_rate)
+def plain_updater(name, counts, sampler, device):
+    model, loader, steps = (
+        PLAIN[name](*counts, **sampler.recipe.sizes).to(device),
+        BatchLoader(sampler, device),
+        count(),
+    )
+    optimiser = torch.optim.Adam(model.parameters(), lr=sampler.recipe.learning_rate)
 
     def update():
-        lesson, scores = lessons.at(next(steps)), []
+        lesson, scores = loader.at(next(steps)), []
         candidates = torch.cat([lesson.positives, lesson.negatives], 1).split([size for _, size in lesson.layout])
         for (shape, _), batch, own in zip(lesson.layout, lesson.batches(), candidates, strict=True):
             scores.append(model(fill(STRUCTURES[shape], iter(batch.ids.T)), own))
@@ -55,14 +59,14 @@ def updater(name, kind, graph, batch_size=512, device=CPU):
     """A function that makes some updates, and waits for the device to finish them."""
     recipe = evolve(paper_recipe(name, graph), batch_size=batch_size)
     counts = len(graph.entities), 2 * len(graph.relations)
-    feed = QuerySampler(
+    sampler = QuerySampler(
         graph, recipe, [shape for shape in SHAPES if name == "cyle" or shape not in NEGATION_SHAPES], seed=0, steps=255
     )
     if kind == "plain":
-        update = plain_updater(name, counts, feed, device)
+        update = plain_updater(name, counts, sampler, device)
     else:
         update = partial(
-            Learner(backend_class(name)(*counts, **recipe.sizes).to(device), feed, kind == "bf16").step, 0.1
+            Learner(backend_class(name)(*counts, **recipe.sizes).to(device), sampler, kind == "bf16").step, 0.1
         )
     return lambda: sum(update().detach() for _ in range(updates_timed(device))).item()
 

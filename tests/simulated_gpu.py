@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from folq.backends.kernels import distance
-from folq.training.embedding import optimisers
+from folq.training import optimisers
 
 CUDA, CPU, aten = torch.device("cuda"), torch.device("cpu"), torch.ops.aten
 READ_BY_THE_HOST = {aten._local_scalar_dense, aten.nonzero, aten._unique2, aten.unique_consecutive, aten.equal}

@@ -12,9 +12,8 @@ from test_training import RING, train
 import folq
 from folq.backends.devices.process_group import ProcessGroup, current_group
 from folq.training import checkpoints
-from folq.training.embedding import learner, recipes
-from folq.training.embedding import pools as feed
-from folq.training.embedding.optimisers import RowAdam
+from folq.training.embedding import learner, pools, recipes
+from folq.training.optimisers import RowAdam
 
 RUNS = {
     "bidag": ("bidag", {"batch_size": 33}),
@@ -56,7 +55,7 @@ def results():
 
 
 def resumable(folder, dies_at=None):
-    feed._MOST_STEPS_PER_STOCK, recipes._LEAST_MINUTES_FOR_TEACHER = 6, 0
+    pools._MOST_STEPS_PER_POOL, recipes._LEAST_MINUTES_FOR_TEACHER = 6, 0
     checkpoints._FIRST_AFTER = checkpoints._GAP_PER_SECOND_WRITING = 0
     step = learner.Learner.step
 

@@ -29,7 +29,7 @@ def test_a_relation_and_its_inverse_are_one(tmp_path, relations, protocol):
 
 def test_published_queries_are_trained_and_evaluated_on(tmp_path):
     graph = folq.load(write_betae(tmp_path))
-    assert QuerySampler(graph, default_recipe("gqe", graph, 1), ["1p", "2p"], 0).stock(0).ids.tolist() == [
+    assert QuerySampler(graph, default_recipe("gqe", graph, 1), ["1p", "2p"], 0).pool(0).ids.tolist() == [
         [1, 0, 0],
         [0, 0, 0],
     ]

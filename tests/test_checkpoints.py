@@ -13,8 +13,7 @@ import folq
 from folq.backends import bundle
 from folq.graph.edges import Edges
 from folq.training import checkpoints
-from folq.training.embedding import pools as feed
-from folq.training.embedding import recipes
+from folq.training.embedding import pools, recipes
 from folq.training.embedding.learner import Learner
 from folq.training.fuzzy.learner import VectorLearner
 
@@ -45,7 +44,7 @@ def contents(folder):
     ],
 )
 def test_a_resumed_run_gives_the_same_model(tmp_path, monkeypatch, name, options):
-    monkeypatch.setattr(feed, "_MOST_STEPS_PER_STOCK", 6)  # So that stocks are drawn again on both sides of the stop.
+    monkeypatch.setattr(pools, "_MOST_STEPS_PER_POOL", 6)  # So that drawn are drawn again on both sides of the stop.
     options = options | {"steps": 24 if "preset" in options else 130}
     whole = train(RING, name, **options)
     interrupt_at(monkeypatch, [3, options["steps"] - 11])
@@ -62,7 +61,7 @@ def test_a_resumed_run_gives_the_same_model(tmp_path, monkeypatch, name, options
 
 
 def test_a_run_resumes_while_its_teacher_trains_and_after(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(feed, "_MOST_STEPS_PER_STOCK", 6)
+    monkeypatch.setattr(pools, "_MOST_STEPS_PER_POOL", 6)
     monkeypatch.setattr(recipes, "_LEAST_MINUTES_FOR_TEACHER", 0)
     whole = train(RING, steps=100)
     assert whole.training["queries"] == "sampled with guesses"

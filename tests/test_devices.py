@@ -8,8 +8,7 @@ from test_training import RING, same_weights, train
 
 import folq
 from folq.backends.embedding.gqe import GQE
-from folq.training.embedding import learner
-from folq.training.embedding import pools as feed
+from folq.training.embedding import learner, pools
 from folq.training.fuzzy.learner import VectorLearner
 
 EMBEDDINGS = ["bidag", "cyle", "gqe", "query2box", "betae", "cone"]
@@ -32,7 +31,7 @@ def test_the_simulation_keeps_the_rules():
 def test_a_step_never_waits_and_gives_the_cpus_result(name, preset, monkeypatch):
     owner, waits = VectorLearner if name == "fuzzy" else learner.Learner, []
     options = SMALL | {"steps": 10, "preset": preset, "sizes": None if name == "fuzzy" else {"dim": 8}}
-    monkeypatch.setattr(feed, "_MOST_STEPS_PER_STOCK", 6)
+    monkeypatch.setattr(pools, "_MOST_STEPS_PER_POOL", 6)
     on_cpu, step = train(RING, name, **options), owner.step
 
     def watched(*arguments):

@@ -13,14 +13,13 @@ from folq.backends.protocol import Batch
 from folq.backends.registry import backend_class
 from folq.engine.exact import Exact
 from folq.training import budget
-from folq.training.embedding import learner, recipes, trainer
-from folq.training.embedding import pools as feed
+from folq.training.embedding import learner, pools, recipes, trainer
 from folq.training.embedding.batches import BatchLoader
 from folq.training.embedding.losses import _LogSumExp
-from folq.training.embedding.optimisers import RowAdam
 from folq.training.embedding.pools import PseudoLabels, QuerySampler
 from folq.training.embedding.recipes import default_recipe, paper_recipe
 from folq.training.fuzzy.learner import VectorLearner
+from folq.training.optimisers import RowAdam
 from folq.training.rng import StepRng
 
 MODELS = pytest.mark.parametrize("name", ["bidag", "cyle"])
@@ -80,11 +79,13 @@ def test_a_step_leaves_no_tensor_for_the_cycle_collector(name, monkeypatch):
 
 
 def test_held_out_facts_are_not_trained_on(monkeypatch):
-    feeds, start = [], QuerySampler.__init__
-    monkeypatch.setattr(QuerySampler, "__init__", lambda feed, *rest: feeds.append(feed) or start(feed, *rest))
+    samplers, start = [], QuerySampler.__init__
+    monkeypatch.setattr(
+        QuerySampler, "__init__", lambda sampler, *rest: samplers.append(sampler) or start(sampler, *rest)
+    )
     heads, relations, tails = train(RING, steps=1).held_out.T
     assert len(heads) == 4
-    assert not feeds[0].edges.has(heads, 2 * relations, tails).any()
+    assert not samplers[0].edges.has(heads, 2 * relations, tails).any()
 
 
 @pytest.mark.parametrize("name", ["fuzzy", "bidag", "cyle"])
@@ -143,8 +144,8 @@ def test_diverging_vectors_are_dropped_for_the_last_sound_ones(monkeypatch):
 def test_a_lesson_has_true_positives_and_ignores_exactly_the_answers_and_repeats(world, device):
     recipe = evolve(default_recipe("bidag", world, 3), batch_size=100)
     with simulated_gpu():
-        lessons = BatchLoader(QuerySampler(world, recipe, list(recipe.shares), 0, steps=30), torch.device(device))
-        drawn = [lessons.at(step) for step in (0, 1, 300)]
+        loader = BatchLoader(QuerySampler(world, recipe, list(recipe.shares), 0, steps=30), torch.device(device))
+        drawn = [loader.at(step) for step in (0, 1, 300)]
     for lesson in drawn:
         answers = Exact().score([Batch(b.roots, b.ids.numpy()) for b in lesson.batches()], world.edges()) > 0
         assert np.take_along_axis(answers, lesson.positives.numpy(), 1).all()
@@ -156,12 +157,12 @@ def test_a_lesson_has_true_positives_and_ignores_exactly_the_answers_and_repeats
 def test_a_lesson_depends_neither_on_those_before_it_nor_on_the_cores(world, monkeypatch):
     recipe = evolve(default_recipe("bidag", world, 3), batch_size=100)
 
-    def lessons(threads, steps):
-        monkeypatch.setattr(feed, "ThreadPoolExecutor", lambda _: ThreadPoolExecutor(threads))
+    def loader(threads, steps):
+        monkeypatch.setattr(pools, "ThreadPoolExecutor", lambda _: ThreadPoolExecutor(threads))
         own = BatchLoader(QuerySampler(world, recipe, list(recipe.shares), 0, steps=45), torch.device("cpu"))
         return {step: [part.tolist() for part in own.at(step)[1:]] for step in steps}
 
-    in_order, scattered = lessons(1, range(60)), lessons(4, [59, 31, 32, 44, 45, 0])
+    in_order, scattered = loader(1, range(60)), loader(4, [59, 31, 32, 44, 45, 0])
     assert all(in_order[step] == lesson for step, lesson in scattered.items())
     assert len({tuple(negatives) for *_, negatives, _ in in_order.values()}) == 60
 
@@ -175,9 +176,9 @@ def test_distinct_draws_are_distinct_and_even():
 
 def test_fixed_queries_all_come_up_before_any_repeats(world):
     recipe = evolve(default_recipe("bidag", world, 1), batch_size=2)
-    feed = QuerySampler(world, recipe, ["1p"], 0, steps=255)
-    stocks = [feed.stock(number) for number in range(len(feed.edges.groups) // 510)]
-    taken = np.concatenate([stock.ids[stock.order.ravel()] for stock in stocks])
+    sampler = QuerySampler(world, recipe, ["1p"], 0, steps=255)
+    drawn = [sampler.pool(number) for number in range(len(sampler.edges.groups) // 510)]
+    taken = np.concatenate([pool.ids[pool.order.ravel()] for pool in drawn])
     assert len(np.unique(taken, axis=0)) == len(taken) > 1000
 
 
@@ -208,9 +209,9 @@ def test_a_guess_is_an_answer_as_often_as_its_chance():
     graph = folq.load([("a", "r", "b"), ("c", "r", "d")])
     a, d = graph.entity_names.lookup("ad")
     guesses = PseudoLabels(np.array([[a, 0, d]]), np.array([0.25], np.float32))
-    feed = QuerySampler(graph, evolve(default_recipe("gqe", graph, 1), batch_size=1), ["1p"], 0, guesses, steps=30)
-    stocks = map(feed.stock, range(100))
-    sizes = np.concatenate([stock.answers.counts[(stock.ids == [a, 0]).all(1)] for stock in stocks])
+    sampler = QuerySampler(graph, evolve(default_recipe("gqe", graph, 1), batch_size=1), ["1p"], 0, guesses, steps=30)
+    drawn = map(sampler.pool, range(100))
+    sizes = np.concatenate([pool.answers.counts[(pool.ids == [a, 0]).all(1)] for pool in drawn])
     assert 0.17 < (sizes == 2).mean() < 0.33
 
 
@@ -240,7 +241,7 @@ def test_the_papers_schedules(world, name, rates):
     small = {key: min(value, 4) for key, value in recipe.sizes.items()}
     model = backend_class(name)(len(world.entities), 16, **small)
     run = learner.Learner(model, QuerySampler(world, recipe, ["1p", "2i"], 0), bf16=False)
-    shapes = [[shape for shape, _ in run.lessons.at(step).layout] for step in range(3)]
+    shapes = [[shape for shape, _ in run.loader.at(step).layout] for step in range(3)]
     assert shapes == ([["1p"], ["2i"], ["1p"]] if name == "cyle" else [["1p", "2i"]] * 3)
     for progress, rate in zip([0.1, 0.4, 0.6, 0.8], rates, strict=True):
         run.step(progress)

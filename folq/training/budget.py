@@ -4,6 +4,7 @@ from time import monotonic
 
 from attrs import define, frozen
 
+MOST_TABLE_FLOATS = 1 << 27
 _STEPS_PER_MINUTE = 2000  # On two cores, roughly.
 
 

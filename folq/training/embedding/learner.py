@@ -12,33 +12,35 @@ from folq.backends.embedding.base import Embedding
 from folq.training.embedding.batches import BatchLoader, TrainingBatch
 from folq.training.embedding.cuda_graphs import CudaGraphRunner
 from folq.training.embedding.losses import backpropagate
-from folq.training.embedding.optimisers import Adam, RowAdam
 from folq.training.embedding.pools import QuerySampler
+from folq.training.optimisers import Adam, RowAdam
 from folq.training.rng import step_seed
 
 
 class Learner:
-    def __init__(self, model: Embedding, feed: QuerySampler, bf16: bool) -> None:
-        self.model, self.feed, self.recipe, self.bf16 = model, feed, feed.recipe, bf16
+    def __init__(self, model: Embedding, sampler: QuerySampler, bf16: bool) -> None:
+        self.model, self.sampler, self.bf16 = model, sampler, bf16
+        self.recipe = sampler.recipe
         self.steps = self._stage = 0
         entities = model.entities.weight
-        self.lessons, self.rate = BatchLoader(feed, entities.device), entities.new_zeros(())
+        self.loader = BatchLoader(sampler, entities.device)
+        self.rate = entities.new_zeros(())
         tables = {part.weight: None for part in model.modules() if isinstance(part, nn.Embedding)}
         self._networks = Adam(parameter for parameter in model.parameters() if parameter not in tables)
-        self._tables = Adam(table for table in tables if self.recipe.paper or table is not entities)
-        self._rows = None if self.recipe.paper else RowAdam(entities)
-        self._table_grad = torch.zeros_like(entities) if self.recipe.paper else None
+        self._rows = RowAdam(entities) if self.recipe.sparse_updates else None
+        self._table_grad = None if self._rows else torch.zeros_like(entities)
+        self._tables = Adam(table for table in tables if table is not entities or not self._rows)
         self.moments = self._networks.state + self._tables.state + (self._rows.state if self._rows else [])
         self._drops = any(isinstance(part, nn.Dropout) and part.p for part in model.modules())
         self._replay = CudaGraphRunner(entities.device) if entities.is_cuda and current_group().size == 1 else None
 
     def step(self, progress: float) -> Tensor:
         """Update once, `progress` of the way through the run, and return the loss."""
-        lesson = self.lessons.at(self.steps)
+        batch = self.loader.at(self.steps)
         self.rate.fill_(self.recipe.learning_rate * self._schedule(progress))
         # Dropout on a CPU follows the run's own seed, so that a seed decides the model, resumed or not.
-        with seeded(step_seed(self.feed.seed, self.steps) + 1) if self._drops else nullcontext():
-            loss = self._replay(self._update, lesson) if self._replay else self._update(lesson)
+        with seeded(step_seed(self.sampler.seed, self.steps) + 1) if self._drops else nullcontext():
+            loss = self._replay(self._update, batch) if self._replay else self._update(batch)
         self.steps += 1
         return loss
 
@@ -54,7 +56,7 @@ class Learner:
             tensor.copy_(saved)
 
     @torch.enable_grad()
-    def _update(self, lesson: TrainingBatch) -> Tensor:
+    def _update(self, batch: TrainingBatch) -> Tensor:
         touched: list[tuple[Tensor, Tensor]] = []
 
         def collect(ids: Tensor, gradients: Tensor) -> None:
@@ -71,7 +73,7 @@ class Learner:
 
         self.model.entities.weight.grad = self._table_grad
         with self.model.entities.register_forward_hook(detach):
-            loss = backpropagate(self.model, lesson, self.recipe, self.bf16)
+            loss = backpropagate(self.model, batch, self.recipe, self.bf16)
         current_group().all_reduce_gradients(list(self.model.parameters()))
         current_group().all_reduce(loss)
         self._networks.step(self.rate)
@@ -86,7 +88,8 @@ class Learner:
     def _schedule(self, progress: float) -> float:
         if self.recipe.warmup is not None:
             return min(progress / self.recipe.warmup, (1 - progress) / (1 - self.recipe.warmup))
-        if (stage := (progress >= 0.5) + (progress >= 0.75)) != self._stage:
+        stage = 0 if progress < 0.5 else 1 if progress < 0.75 else 2
+        if stage != self._stage:
             self._stage = stage
             for tensor in self.moments:  # The released code discards Adam's state.
                 tensor.zero_()

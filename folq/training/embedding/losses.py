@@ -1,4 +1,4 @@
-"""The loss of one lesson, and its gradients."""
+"""The loss of one batch, and its gradients."""
 
 import math
 from collections.abc import Iterator
@@ -19,41 +19,42 @@ _NEGLIGIBLE = 0.003  # Of the best negative's share of the softmax.
 _FLOATS_PER_BLOCK = 1 << 21  # Of the entity table.
 
 
-def backpropagate(model: Embedding, lesson: TrainingBatch, recipe: Recipe, bf16: bool = False) -> Tensor:
-    """Add the loss's gradients to the model's, and return the loss. In a team, this process's part of both."""
-    with torch.autocast(lesson.ids.device.type, torch.bfloat16, enabled=bf16):
-        embedded = model.embed(lesson.batches())
-    queries, total = embedded.detach().requires_grad_(), lesson.weights.new_zeros(())
-    terms = _margin_terms(model, queries, lesson) if recipe.paper else [_softmax_loss(model, queries, lesson, recipe)]
-    for term in terms:
+def backpropagate(model: Embedding, batch: TrainingBatch, recipe: Recipe, bf16: bool = False) -> Tensor:
+    """Add the loss's gradients to the model's, and return the loss. In a process group, this process's part of both."""
+    with torch.autocast(batch.ids.device.type, torch.bfloat16, enabled=bf16):
+        embedded = model.embed(batch.batches())
+    queries = embedded.detach().requires_grad_()
+    total = batch.weights.new_zeros(())
+    terms = _margin_terms if recipe.loss == "margin" else _softmax_terms
+    for term in terms(model, queries, batch, recipe):
         term.backward()
         total += term.detach()
     embedded.backward(queries.grad)
     return total
 
 
-def _margin_terms(model: Embedding, queries: Tensor, lesson: TrainingBatch) -> Iterator[Tensor]:
+def _margin_terms(model: Embedding, queries: Tensor, batch: TrainingBatch, recipe: Recipe) -> Iterator[Tensor]:
     """They add up to Σ w (-log σ(s(v)) - mean log σ(-s(u))) / 2."""
-    listed, signs = torch.cat([lesson.positives, lesson.negatives], 1), torch.ones_like(lesson.negatives)
-    signs = torch.cat([-signs[:, :1], signs], 1)
-    weights = lesson.weights[:, None] * torch.where(signs < 0, 0.5, 0.5 / lesson.negatives.shape[1])
-    for pairs, scores in _listed_scores(model, queries, listed):
+    listed = torch.cat([batch.positives, batch.negatives], 1)
+    signs = torch.cat([-torch.ones_like(batch.positives), torch.ones_like(batch.negatives)], 1)
+    weights = batch.weights[:, None] * torch.where(signs < 0, 0.5, 0.5 / batch.negatives.shape[1])
+    for pairs, _, scores in _listed_scores(model, queries, listed):
         yield (weights.flatten()[pairs] * softplus(signs.flatten()[pairs] * scores)).sum()
 
 
-def _softmax_loss(model: Embedding, queries: Tensor, lesson: TrainingBatch, recipe: Recipe) -> Tensor:
+def _softmax_terms(model: Embedding, queries: Tensor, batch: TrainingBatch, recipe: Recipe) -> Iterator[Tensor]:
     """Each positive against shared non-answers, plus the margin loss on the same scores.
 
     The softmax orders entities within a query. The margin term pins the scale, which unions compare across queries.
     """
-    negative = model.similarity(model.distance(queries, model.entity_channels(model.entities(lesson.negatives))))
-    typical = _LogSumExp.apply(negative, lesson.ignored) - (~is_repeat(lesson.negatives)).sum().log()
-    everyone, owners = typical + math.log(model.entities.num_embeddings), _owners(lesson.positives)
-    total = recipe.margin_weight * (lesson.weights * softplus(typical)).sum()
-    for pairs, positive in _listed_scores(model, queries, lesson.positives):
-        losses = softplus(everyone[owners[pairs]] - positive) + recipe.margin_weight * softplus(-positive)
-        total = total + (lesson.weights[owners[pairs]] * losses).sum() / lesson.positives.shape[1]
-    return total
+    negative = model.similarity(model.distance(queries, model.entity_channels(model.entities(batch.negatives))))
+    typical = _LogSumExp.apply(negative, batch.ignored) - (~is_repeat(batch.negatives)).sum().log()
+    everyone = typical + math.log(model.entities.num_embeddings)
+    total = recipe.margin_weight * (batch.weights * softplus(typical)).sum()
+    for _, owners, positive in _listed_scores(model, queries, batch.positives):
+        losses = softplus(everyone[owners] - positive) + recipe.margin_weight * softplus(-positive)
+        total = total + (batch.weights[owners] * losses).sum() / batch.positives.shape[1]
+    yield total
 
 
 class _LogSumExp(torch.autograd.Function):
@@ -77,28 +78,27 @@ class _LogSumExp(torch.autograd.Function):
         return shares * (upstream / shares.sum(1))[:, None], None
 
 
-def _owners(listed: Tensor) -> Tensor:
-    return torch.arange(listed.numel(), device=listed.device) // listed.shape[1]
-
-
-def _listed_scores(model: Embedding, queries: Tensor, listed: Tensor) -> Iterator[tuple[Tensor | slice, Tensor]]:
-    """The scores of [queries, k] entities in parts, each with its places in the flattened list.
-
-    A CPU takes each distinct entity once, and so few at a time that their channels and gradients stay small.
-    """
+def _listed_scores(model: Embedding, queries: Tensor, listed: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """For the [queries, k] entities, in parts: their places in the flattened list, their queries and their scores."""
     table = model.entities
+    per_query = listed.shape[1]
     if not is_host(listed.device):
-        ids = torch.arange(min(listed.numel(), table.num_embeddings), device=listed.device)
-        ids, chosen = (ids, listed) if len(ids) < listed.numel() else (listed.flatten(), ids.view_as(listed))
-        yield (
-            slice(None),
-            model.similarity(model.distance(queries, model.entity_channels(table(ids)), chosen)).flatten(),
-        )
+        places = torch.arange(listed.numel(), device=listed.device)
+        if table.num_embeddings < listed.numel():
+            ids, chosen = places[: table.num_embeddings], listed
+        else:
+            ids, chosen = listed.flatten(), places.view_as(listed)
+        distances = model.distance(queries, model.entity_channels(table(ids)), chosen)
+        yield places, places // per_query, model.similarity(distances).flatten()
         return
+
+    # A CPU takes each distinct entity once, and so few at a time that their channels and gradients stay small.
     entities, order = listed.flatten().sort(stable=True)
     used, counts = entities.unique_consecutive(return_counts=True)
-    size, owners = max(1, _FLOATS_PER_BLOCK // table.embedding_dim), _owners(listed)
+    size = max(1, _FLOATS_PER_BLOCK // table.embedding_dim)
     blocks = order.split([int(part.sum()) for part in counts.split(size)])
-    for ids, repeats, pairs in zip(used.split(size), counts.split(size), blocks, strict=True):
-        channels, columns = model.entity_channels(table(ids)), torch.repeat_interleave(repeats)
-        yield pairs, model.similarity(model.distance.paired(queries, channels, owners[pairs], columns))
+    for ids, repeats, places in zip(used.split(size), counts.split(size), blocks, strict=True):
+        owners = places // per_query
+        columns = torch.repeat_interleave(repeats)
+        distances = model.distance.paired(queries, model.entity_channels(table(ids)), owners, columns)
+        yield places, owners, model.similarity(distances)

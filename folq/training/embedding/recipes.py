@@ -11,12 +11,14 @@ from folq.errors import ModelError, check_choice
 from folq.evaluation.shapes import NEGATION_SHAPES
 from folq.graph.graph import Graph
 from folq.io.download import BENCHMARKS
+from folq.training.budget import MOST_TABLE_FLOATS
 
 _PAPER_SHARES = dict.fromkeys(("1p", "2p", "3p", "2i", "3i"), 1.0) | dict.fromkeys(NEGATION_SHAPES, 0.1)
 _DEFAULT_SHARES = {"1p": 1.0, "2p": 0.5, "3p": 0.5, "2i": 1.0, "3i": 1.0} | dict.fromkeys(NEGATION_SHAPES, 0.05)
 _FACTS_PER_MINUTE = 25_000
 _LEAST_MINUTES_FOR_TEACHER = 2
-MOST_TABLE_FLOATS = 1 << 27
+_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_LEAST_SIZES = {"dim": 1, "hidden": 1, "heads": 1, "layers": 0, "gamma": 0}
 
 
 @frozen(kw_only=True)
@@ -30,11 +32,16 @@ class Recipe:
     learning_rate: float
     warmup: float | None
     """The share of the run over which the rate rises, before it falls linearly to 0. None is `in_stages`."""
-    paper: bool = False
-    """The margin loss on unfiltered negatives drawn for each query, dense Adam, and the last model kept.
-
-    Otherwise: a head start, a softmax over filtered negatives that the batch shares, and the best model kept.
-    """
+    loss: str = "softmax"
+    """"softmax" over filtered negatives that the batch shares, or "margin" on each query's own, unfiltered."""
+    sparse_updates: bool = True
+    """Whether a step updates only the rows of the entity table that it uses."""
+    near_identity: bool = True
+    """Whether projections start by passing their input on."""
+    keeps_best: bool = True
+    """Whether the run ends with the parameters that did best on `valid`, rather than the last."""
+    hidden_follows_dim: bool = True
+    """Whether a user's `dim` also scales the hidden layers."""
     steps: int | None = None
     positives: int = 1
     table_rate: float = 1.0
@@ -75,7 +82,8 @@ def benchmark_of(graph: Graph) -> str | None:
 def paper_recipe(model: str, graph: Graph) -> Recipe:
     """Any graph but the three benchmarks takes FB15k-237's settings."""
     benchmark = benchmark_of(graph) or "FB15k-237"
-    common: dict[str, Any] = {"shares": _PAPER_SHARES, "negatives": 128, "paper": True}
+    common: dict[str, Any] = {"shares": _PAPER_SHARES, "negatives": 128, "loss": "margin"}
+    common |= dict.fromkeys(("sparse_updates", "near_identity", "keeps_best", "hidden_follows_dim"), False)
     sizes: dict[str, Any]
     if model == "bidag":
         layers, batch_size, gamma, rate = _BIDAG[benchmark]
@@ -97,24 +105,24 @@ def paper_recipe(model: str, graph: Graph) -> Recipe:
 
 def with_sizes(recipe: Recipe, backend: Any, sizes: Mapping[str, Any]) -> Recipe:
     """The recipe with some of the backend's constructor arguments replaced."""
-    _, _, *settable = signature(backend).parameters.values()
+    _, _, *settable = signature(backend, eval_str=True).parameters.values()
     kinds = {parameter.name: parameter.annotation for parameter in settable}
     for name, value in sizes.items():
         check_choice("size", name, kinds, ModelError)
         _check_size(name, value, kinds[name])
     changed = recipe.sizes | dict(sizes)
-    if not recipe.paper and "hidden" in recipe.sizes and "hidden" not in sizes:
+    if recipe.hidden_follows_dim and "hidden" in recipe.sizes and "hidden" not in sizes:
         changed["hidden"] = recipe.sizes["hidden"] * changed["dim"] // recipe.sizes["dim"]
     return evolve(recipe, sizes=changed)
 
 
 def _check_size(name: str, value: Any, kind: Any) -> None:
-    wanted = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
-    if kind in wanted and type(value) not in ((int, float) if kind is float else (kind,)):
-        raise ModelError(f"{name} must be {wanted[kind]}, not {value!r}")
-    least, below = {"layers": (0, inf), "dropout": (0, 1), "gamma": (0, inf)}.get(name, (1, inf))
-    if name in ("dim", "hidden", "heads", "layers", "dropout", "gamma") and not least <= value < below:
-        raise ModelError(f"{name} must be at least {least}{f' and below {below}' * (below < inf)}, not {value!r}")
+    if kind in _KINDS and type(value) not in ((int, float) if kind is float else (kind,)):
+        raise ModelError(f"{name} must be {_KINDS[kind]}, not {value!r}")
+    if name in _LEAST_SIZES and not _LEAST_SIZES[name] <= value < inf:
+        raise ModelError(f"{name} must be at least {_LEAST_SIZES[name]}, not {value!r}")
+    if name == "dropout" and not 0 <= value < 1:
+        raise ModelError(f"dropout must be at least 0 and below 1, not {value!r}")
 
 
 def default_minutes(graph: Graph) -> float:

@@ -37,17 +37,19 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     build = partial(backend_class(name), len(graph.entities), 2 * len(graph.relations), **recipe.sizes)
     with torch.device("meta"):
         weights = sum(parameter.numel() for parameter in build().parameters())
-    check_room(weights * (20 if recipe.paper else 12), run.device)  # With the optimiser's state and the best copy.
+    check_room(
+        weights * (12 if recipe.sparse_updates else 20), run.device
+    )  # With the optimiser's state and the best copy.
     with seeded(run.seed):
         backend = build()
-        if not recipe.paper:
+        if recipe.near_identity:
             backend.init_near_identity()
     graph, held_out = run.begin(graph, name, f"{weights:,} parameters", _MOST_HELD_OUT)
     model = Model(name, backend.to(run.device), recipe.sizes, graph.entity_names, graph.relation_names, held_out)
 
     shapes = supported_shapes(backend.operators)
-    feed = QuerySampler(graph, recipe, shapes, run.seed, _guesses(model, graph, recipe, run), budget.rough_steps)
-    learner = Learner(backend, feed, run.bf16)
+    sampler = QuerySampler(graph, recipe, shapes, run.seed, _guesses(model, graph, recipe, run), budget.rough_steps)
+    learner = Learner(backend, sampler, run.bf16)
     validator = _Validator(model, backend, graph, shapes if run.validate else [], budget.minutes)
     if run.resumed and "learner" in run.resumed[1]:  # If not, it stopped while the teacher was training.
         earlier, state = run.resumed
@@ -58,10 +60,10 @@ def fit(graph: Graph, name: str, recipe: Recipe, run: Run) -> Model:
     with run.checkpoints.catching_signals():
         diverged = _run(learner, validator, run)
     model.training = {
-        "recipe": asdict(evolve(recipe, shares=feed.shares, steps=learner.steps)),
-        "queries": "published" if feed.is_published else "sampled with guesses" if feed.guesses else "sampled",
+        "recipe": asdict(evolve(recipe, shares=sampler.shares, steps=learner.steps)),
+        "queries": "published" if sampler.is_published else "sampled with guesses" if sampler.guesses else "sampled",
         **run.record(),
-        "kept_step": validator.restore_best() if diverged or not recipe.paper else learner.steps,
+        "kept_step": validator.restore_best() if diverged or recipe.keeps_best else learner.steps,
         "history": validator.history,
     }
     backend.eval()
@@ -86,7 +88,7 @@ def _run(learner: Learner, validator: _Validator, run: Run) -> bool:
             return None
         kept = validator.history, validator.best, validator.due
         state = {"learner": learner.state(), "validator": kept, "budget": budget.state()}
-        return validator.model, state | {"guesses": learner.feed.guesses and astuple(learner.feed.guesses)}
+        return validator.model, state | {"guesses": learner.sampler.guesses and astuple(learner.sampler.guesses)}
 
     def agreed_progress() -> float:
         return current_group().from_main(lambda: budget.progress(learner.steps))

@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from folq.graph.graph import Graph
-from folq.training.embedding.recipes import MOST_TABLE_FLOATS
+from folq.training.budget import MOST_TABLE_FLOATS
 
 
 @frozen(kw_only=True)
