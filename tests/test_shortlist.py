@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import folq
-from folq.backends.devices.arrays import FINITE, HOST, Arrays
+from folq.backends.devices.arrays import FINITE, HOST
+from folq.backends.devices.host import Arrays
 from folq.engine.top_k import shortlists
 from folq.graph.edges import Edges
 from folq.graph.sets import Sets

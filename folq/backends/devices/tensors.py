@@ -9,8 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from folq.backends.devices.arrays import Arrays
 from folq.backends.devices.hardware import is_host, upload
+from folq.backends.devices.host import Arrays
 from folq.backends.protocol import Rows, Scores
 from folq.graph.sets import Ids, Sets
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from folq import limits
 from folq.backends.cache import ArrayCache
-from folq.backends.devices.arrays import ABOVE_ZERO, HOST, Arrays, arrays_of, best_of_each
+from folq.backends.devices.arrays import ABOVE_ZERO, HOST, arrays_of, best_of_each
+from folq.backends.devices.host import Arrays
 from folq.backends.protocol import LinkScorer, Rows, Scores
 from folq.compiler.plan import (
     Anchor,
