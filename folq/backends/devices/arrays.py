@@ -8,8 +8,9 @@ from folq.graph.sets import Ids
 lazy from folq.backends.devices.tensors import Tensors
 
 HOST = Arrays()
-ABOVE_ZERO, FINITE = np.nextafter(np.float32(0), np.float32(1)), np.finfo(np.float32).min
-"""Values for `least`."""
+# Values for `least`.
+ABOVE_ZERO = np.finfo(np.float32).smallest_normal  # Some devices take a subnormal number for zero.
+FINITE = np.finfo(np.float32).min
 
 
 def arrays_of(rows: Rows) -> Arrays:

@@ -1,27 +1,50 @@
 """Choosing where, and in what precision, tensors are computed."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 
+from folq.backends.devices.fallback import summary
 from folq.errors import ModelError
+
+CPU = torch.device("cpu")
 
 
 def choose_device(name: str | None) -> torch.device:
-    """The device named or, by default, CUDA where there is one."""
-    if name in (None, "auto"):
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+    """The device named or, by default, CUDA where it works."""
+    if name is None or name == "auto":
+        return _default_device()
+    if problem := _problem_with(name):
+        raise ModelError(f"cannot use the device {name!r} ({problem})", hint='Try "cpu", or leave it unset.')
+    return torch.device(name)
+
+
+@cache
+def _default_device() -> torch.device:
+    if not torch.cuda.is_available():
+        return CPU
+    if problem := _problem_with("cuda"):
+        advice = 'Using the CPU. Pass device="cpu" (--device cpu) to skip the attempt.'
+        warnings.warn(f"cannot use the GPU ({problem}). {advice}", stacklevel=1)
+        return CPU
+    return torch.device("cuda")
+
+
+def _problem_with(name: str) -> str | None:
+    """It runs kernels, because a card that torch was not built for can still allocate and copy."""
     try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).item()
-    except (RuntimeError, AssertionError, ImportError, TypeError) as error:  # torch raises each, by device type.
-        reason = str(error).partition("\n")[0]
-        raise ModelError(f"cannot use the device {name!r}: {reason}", hint='Try "cpu", or leave it unset.') from None
-    return device
+        with warnings.catch_warnings(action="ignore"):  # torch's own about such a card would repeat ours.
+            ones = torch.ones(2, 2, device=name)
+            (ones @ ones).sum().item()
+    except Exception as error:  # Its class depends on the type of device.
+        return summary(error)
+    return None
 
 
 def is_host(device: torch.device) -> bool:
@@ -53,8 +76,14 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed torch on the CPU, and leave the caller's random state as it was."""
-    with torch.random.fork_rng(devices=[]):
+def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
+    """Seed torch on the CPU and on `device`, and leave the caller's random state as it was.
+
+    A CUDA graph follows it too, as each replay starts from the state of the device's generator.
+    """
+    with torch.random.fork_rng([] if is_host(device) else [device], device_type=device.type):
         torch.default_generator.manual_seed(seed)
+        if not is_host(device):
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
         yield

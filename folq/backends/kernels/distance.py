@@ -1,10 +1,9 @@
 """A distance that is a sum over coordinates, computed without a [queries, candidates, d] tensor."""
 
-import os
-from collections.abc import Callable
-from functools import cache, cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from importlib.util import find_spec
-from shutil import which
 from typing import Any
 
 import torch
@@ -13,12 +12,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.utils.checkpoint import checkpoint
 
+from folq.backends.devices.fallback import FastPath
 from folq.backends.devices.hardware import is_host
 from folq.backends.kernels.launch import kernel_threads
 from folq.backends.kernels.loops import Loops, build_loops
 from folq.backends.kernels.simd import WIDTH
-lazy from folq.backends.kernels.gpu import GpuPairs
+lazy from folq.backends.kernels.gpu import launch_backward, launch_forward
 
+TRITON = FastPath("Triton's kernels", "FOLQ_TRITON")
 _TILE_ELEMENTS = 1 << 24
 
 
@@ -42,8 +43,9 @@ class Distance:
     def __call__(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
         """[n, channels, d] against [m, channels, d], giving [n, m]; or against the rows `chosen` [n, k]."""
         queries, entities = queries.float().contiguous(), entities.float().contiguous()
-        if queries.is_cuda and _can_compile_for(queries.device):
-            return GpuPairs.apply(self.term, self.slopes, queries, entities, chosen)
+        if queries.is_cuda and TRITON.is_on and _has_triton_for(queries.device):
+            with _trying_triton():
+                return _GpuPairs.apply(self, queries, entities, None if chosen is None else chosen.contiguous())
         if not is_host(queries.device):
             return self.tiled(queries, entities, chosen)
         if chosen is None:
@@ -93,11 +95,38 @@ class Distance:
         return build_loops(self.term, self.slopes, self.query_channels, self.entity_channels)
 
 
-@cache
-def _can_compile_for(device: torch.device) -> bool:
-    """Triton needs a card of 2020 or later, and a C compiler for its launcher."""
-    has_compiler = any(map(which, (os.environ.get("CC", "gcc"), "clang")))
-    return has_compiler and find_spec("triton") is not None and torch.cuda.get_device_capability(device)[0] >= 8
+def _has_triton_for(device: torch.device) -> bool:
+    """Triton needs a card of 2020 or later."""
+    return torch.cuda.get_device_capability(device)[0] >= 8 and find_spec("triton") is not None
+
+
+@contextmanager
+def _trying_triton() -> Iterator[None]:
+    """If Triton cannot build or launch a kernel, the code after the block runs in its place."""
+    try:
+        yield
+    except Exception as error:  # It may come from Triton, the C compiler, the file system or the driver.
+        if isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error):
+            raise  # The plain path needs more.
+        TRITON.give_up(error)
+
+
+class _GpuPairs(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, distance: Distance, queries: Tensor, entities: Tensor, chosen: Tensor | None) -> Tensor:
+        context.distance = distance
+        context.save_for_backward(queries, entities, chosen)
+        return launch_forward(distance.term, queries, entities, chosen)
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        queries, entities, chosen = context.saved_tensors
+        if TRITON.is_on:
+            with _trying_triton():
+                return None, *launch_backward(context.distance.slopes, queries, entities, chosen, upstream), None
+        inputs = queries.detach().requires_grad_(), entities.detach().requires_grad_()
+        with torch.enable_grad():
+            return None, *torch.autograd.grad(context.distance.tiled(*inputs, chosen), inputs, upstream), None
 
 
 def _arrays(*tensors: Tensor) -> list[Any]:

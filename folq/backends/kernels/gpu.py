@@ -144,52 +144,35 @@ def backward_kernel(
         tl.store(query_grad + (i * query_channels + channel) * width + k, total, k < width)
 
 
-def _sizes(formula: Any, queries: Tensor, entities: Tensor) -> tuple[Any, ...]:
-    return _translated(formula), queries.shape[2], queries.shape[1], entities.shape[1]
+def _constants(formula: Any, queries: Tensor, entities: Tensor) -> dict[str, Any]:
+    return {
+        "formula": _translated(formula),
+        "width": queries.shape[2],
+        "query_channels": queries.shape[1],
+        "entity_channels": entities.shape[1],
+        "wide": _ENTITIES,
+        "deep": _COORDINATES,
+        "enable_fp_fusion": True,  # Fused multiply-add, as on the CPU.
+    }
 
 
-class GpuPairs(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        context: Any, term: Any, slopes: Any, queries: Tensor, entities: Tensor, chosen: Tensor | None
-    ) -> Tensor:
-        chosen = None if chosen is None else chosen.contiguous()
-        context.slopes = slopes
-        context.save_for_backward(queries, entities, chosen)
-        count, columns = len(queries), len(entities) if chosen is None else chosen.shape[1]
-        out, tall = queries.new_empty(count, columns), _QUERIES if chosen is None and count > 1 else 1
-        with torch.cuda.device_of(queries):
-            forward_kernel[triton.cdiv(count, tall) * triton.cdiv(columns, _ENTITIES),](
-                queries,
-                entities,
-                chosen,
-                out,
-                count,
-                columns,
-                *_sizes(term, queries, entities),
-                tall,
-                _ENTITIES,
-                _COORDINATES,
-            )
-        return out
+def launch_forward(term: Any, queries: Tensor, entities: Tensor, chosen: Tensor | None) -> Tensor:
+    count = len(queries)
+    columns = len(entities) if chosen is None else chosen.shape[1]
+    out = queries.new_empty(count, columns)
+    tall = _QUERIES if chosen is None and count > 1 else 1
+    kernel = forward_kernel[triton.cdiv(count, tall) * triton.cdiv(columns, _ENTITIES),]
+    with torch.cuda.device_of(queries):
+        kernel(queries, entities, chosen, out, count, columns, tall=tall, **_constants(term, queries, entities))
+    return out
 
-    @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[None, None, Tensor, Tensor, None]:
-        queries, entities, chosen = context.saved_tensors
-        gradients, sizes = (
-            (torch.empty_like(queries), torch.zeros_like(entities)),
-            _sizes(context.slopes, queries, entities),
-        )
-        with torch.cuda.device_of(queries):
-            backward_kernel[len(queries), triton.cdiv(queries.shape[2], _COORDINATES)](
-                queries,
-                entities,
-                chosen,
-                upstream.contiguous(),
-                *gradients,
-                upstream.shape[1],
-                *sizes,
-                _ENTITIES,
-                _COORDINATES,
-            )
-        return None, None, *gradients, None
+
+def launch_backward(
+    slopes: Any, queries: Tensor, entities: Tensor, chosen: Tensor | None, upstream: Tensor
+) -> tuple[Tensor, Tensor]:
+    gradients = torch.empty_like(queries), torch.zeros_like(entities)
+    constants = _constants(slopes, queries, entities)
+    kernel = backward_kernel[len(queries), triton.cdiv(queries.shape[2], _COORDINATES)]
+    with torch.cuda.device_of(queries):
+        kernel(queries, entities, chosen, upstream.contiguous(), *gradients, upstream.shape[1], **constants)
+    return gradients

@@ -32,14 +32,15 @@ class Learner:
         self._tables = Adam(table for table in tables if table is not entities or not self._rows)
         self.moments = self._networks.state + self._tables.state + (self._rows.state if self._rows else [])
         self._drops = any(isinstance(part, nn.Dropout) and part.p for part in model.modules())
-        self._replay = CudaGraphRunner(entities.device) if entities.is_cuda and current_group().size == 1 else None
+        can_record = entities.is_cuda and current_group().size == 1
+        self._replay = CudaGraphRunner(entities.device, model.zero_grad) if can_record else None
 
     def step(self, progress: float) -> Tensor:
         """Update once, `progress` of the way through the run, and return the loss."""
         batch = self.loader.at(self.steps)
         self.rate.fill_(self.recipe.learning_rate * self._schedule(progress))
-        # Dropout on a CPU follows the run's own seed, so that a seed decides the model, resumed or not.
-        with seeded(step_seed(self.sampler.seed, self.steps) + 1) if self._drops else nullcontext():
+        # Dropout follows the run's own seed, so that a seed decides the model, resumed or not.
+        with seeded(step_seed(self.sampler.seed, self.steps) + 1, self.rate.device) if self._drops else nullcontext():
             loss = self._replay(self._update, batch) if self._replay else self._update(batch)
         self.steps += 1
         return loss
