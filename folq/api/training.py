@@ -80,6 +80,7 @@ def train(
         recipe = recipes.with_sizes(recipe, backend_class(model), sizes)
     recipe = evolve(recipe, batch_size=int(batch_size or recipe.batch_size))
     target = choose_device(device)
+    current_group().train_on(target)
     identity = {
         "graph": fingerprint(graph),
         "model": model,

@@ -1,34 +1,42 @@
 """Several processes that train or evaluate as one.
 
 Each draws the same batches from the same seed and computes its share of the queries, so their summed gradient is
-that of a single process. Whatever depends on a clock or a file is decided by the first of them, the leader.
+that of a single process. Whatever depends on a clock or a file is decided by the main process, of rank 0.
+
+They talk over groups of their own, as the caller's may have no backend for the CPU, or a short timeout.
 """
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from importlib import import_module
-from typing import Any, cast
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 import torch
 import torch.distributed as dist
-from attrs import frozen
+from attrs import define, field
 from torch import Tensor
 
-from folq.errors import FolqError
-from folq.evaluation.sampler import Queries
+from folq.errors import FolqError, ModelError
 from folq.graph.sets import Ids
 
-_PATIENCE = timedelta(hours=12)  # The others wait while the leader mines rules or calibrates.
+_TIMEOUT = timedelta(hours=12)  # The others wait while the main process mines rules or calibrates.
 
 
-@frozen
+class Divisible(Protocol):
+    def __len__(self) -> int: ...
+    def take(self, rows: slice, /) -> Self: ...
+
+
+@define
 class ProcessGroup:
     rank: int = 0
     size: int = 1
+    _gloo: Any = None
+    _nccl: Any = field(default=None, init=False)
 
     @property
     def is_main(self) -> bool:
@@ -43,8 +51,21 @@ class ProcessGroup:
         """How many rows of each consecutive part of a batch are in the `share`."""
         return np.asarray(np.diff((counts.cumsum() + self.size - 1 - self.rank) // self.size, prepend=0))
 
+    def train_on(self, device: torch.device) -> None:
+        """Prepare to exchange that device's tensors. NCCL refuses processes that share a GPU, so those use the CPU."""
+        if self.size == 1:
+            return
+        if len(kinds := set(self._all_gather_objects(device.type))) > 1:  # Each kind draws other random numbers.
+            problem = f"the processes would train on different devices: {' and '.join(sorted(kinds))}"
+            raise ModelError(problem, hint="Name one that all of them have, with device= (--device).")
+        self._close_nccl()
+        if device.type == "cuda" and dist.is_nccl_available():
+            gpus = self._all_gather_objects(str(torch.cuda.get_device_properties(device).uuid))
+            if len(set(gpus)) == self.size:
+                self._nccl = dist.new_group(backend="nccl", timeout=_TIMEOUT)
+
     def from_main[T](self, compute: Callable[[], T]) -> T:
-        """Only the leader computes it. If that is a user's mistake, all of them raise it."""
+        """Only the main process computes it. If that is a user's mistake, all of them raise it."""
         if self.size == 1:
             return compute()
         box: list[Any] = [None]
@@ -53,25 +74,24 @@ class ProcessGroup:
                 box[0] = compute()
             except FolqError as error:
                 box[0] = error
-        dist.broadcast_object_list(box)
+        dist.broadcast_object_list(box, src=0, group=self._gloo)
         if isinstance(box[0], FolqError):
             raise box[0]
         result: T = box[0]
         return result
 
-    def over_parts[T](self, queries: Queries, compute: Callable[[Queries], T]) -> list[T]:
-        """The results for consecutive parts of the queries, one part to a process."""
-        if self.size == 1 or len(queries) < self.size:
-            return [compute(queries)]
-        start, end = (rank * len(queries) // self.size for rank in (self.rank, self.rank + 1))
-        results: list[Any] = [None] * self.size
-        dist.all_gather_object(results, compute(queries.take(slice(start, end))))
-        return results
+    def over_parts[Items: Divisible, T](self, items: Items, compute: Callable[[Items], T]) -> list[T]:
+        """The results for consecutive parts of the items, one part to a process."""
+        if self.size == 1 or len(items) < self.size:
+            return [compute(items)]
+        start, end = (rank * len(items) // self.size for rank in (self.rank, self.rank + 1))
+        return self._all_gather_objects(compute(items.take(slice(start, end))))
 
     def all_reduce(self, *tensors: Tensor) -> None:
-        """Replace each by its sum over the team."""
+        """Replace each by its sum over the processes."""
         if self.size > 1:
-            dist.all_reduce(total := torch.cat([tensor.flatten() for tensor in tensors]))
+            total, group = self._route(torch.cat([tensor.flatten() for tensor in tensors]))
+            dist.all_reduce(total, group=group)
             for tensor, part in zip(tensors, total.split([tensor.numel() for tensor in tensors]), strict=True):
                 tensor.copy_(part.view_as(tensor))
 
@@ -90,35 +110,64 @@ class ProcessGroup:
         """Everyone's rows of a table's gradient. They are padded with zeros to one length."""
         if self.size == 1:
             return ids, gradients
-        dist.all_reduce(longest := torch.tensor(len(ids)), dist.ReduceOp.MAX)
-        spare, everyone = int(longest) - len(ids), []
-        for own in (torch.cat([ids, ids[:1].expand(spare)]), torch.nn.functional.pad(gradients, (0, 0, 0, spare))):
-            dist.all_gather(parts := [torch.empty_like(own) for _ in range(self.size)], own)
-            everyone.append(torch.cat(parts))
-        return everyone[0], everyone[1]
+        longest = torch.tensor(len(ids))
+        dist.all_reduce(longest, dist.ReduceOp.MAX, self._gloo)
+        spare = int(longest) - len(ids)
+        padded_ids = torch.cat([ids, ids[:1].expand(spare)])
+        padded_gradients = torch.nn.functional.pad(gradients, (0, 0, 0, spare))
+        return self._all_gather(padded_ids), self._all_gather(padded_gradients)
+
+    def close(self) -> None:
+        self._close_nccl()
+        dist.destroy_process_group(self._gloo)
+        self._gloo = None  # Its threads run for as long as anything refers to it.
+
+    def _close_nccl(self) -> None:
+        if self._nccl is not None:
+            dist.destroy_process_group(self._nccl)
+            self._nccl = None
+
+    def _route(self, tensor: Tensor) -> tuple[Tensor, Any]:
+        """The tensor as it is sent, and the group that carries it."""
+        if tensor.is_cuda and self._nccl is not None:
+            return tensor, self._nccl
+        return tensor.cpu(), self._gloo
+
+    def _all_gather(self, tensor: Tensor) -> Tensor:
+        own, group = self._route(tensor)
+        parts = [torch.empty_like(own) for _ in range(self.size)]
+        dist.all_gather(parts, own, group)
+        return torch.cat(parts).to(tensor.device)
+
+    def _all_gather_objects[T](self, own: T) -> list[T]:
+        everyone: list[Any] = [None] * self.size
+        dist.all_gather_object(everyone, own, self._gloo)
+        return everyone
 
 
-_TEAM: ContextVar[ProcessGroup | None] = ContextVar("team", default=None)
+_CURRENT: ContextVar[ProcessGroup | None] = ContextVar("process_group", default=None)
 
 
 def current_group() -> ProcessGroup:
-    return _TEAM.get() or ProcessGroup()
+    return _CURRENT.get() or ProcessGroup()
 
 
 @contextmanager
 def joined() -> Iterator[ProcessGroup]:
-    """Form a team of the processes that torchrun started, or of the caller's own process group."""
+    """Join the processes that torchrun started, or those of the caller's own process group."""
     if starts := not dist.is_initialized():
         # If torch imports this module later, its default arguments keep the group alive past its destruction.
         # Its threads would then meet the interpreter's exit, and now and then abort the process.
         import_module("torch.distributed.nn")
-        if has_cuda := torch.cuda.is_available():
+        if torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
-        dist.init_process_group("cpu:gloo,cuda:nccl" if has_cuda else "gloo", timeout=_PATIENCE)
-    token = _TEAM.set(ProcessGroup(dist.get_rank(), dist.get_world_size()))
+        dist.init_process_group("gloo", timeout=_TIMEOUT)
+    group = ProcessGroup(dist.get_rank(), dist.get_world_size(), dist.new_group(backend="gloo", timeout=_TIMEOUT))
+    token = _CURRENT.set(group)
     try:
-        yield current_group()
+        with closing(group):
+            yield group
     finally:
-        _TEAM.reset(token)
+        _CURRENT.reset(token)
         if starts:
             dist.destroy_process_group()

@@ -6,9 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import distributed_worker
 import pytest
-import team_member
 import torch
+from simulated_gpu import simulated_gpu
 from test_training import same_weights
 
 import folq
@@ -32,14 +33,24 @@ def torchrun(*arguments):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory, fuzzy):
-    fuzzy.save((folder := tmp_path_factory.mktemp("team")) / "fuzzy")
-    first = torchrun(team_member.__file__, folder, "first")
+    fuzzy.save((folder := tmp_path_factory.mktemp("distributed")) / "fuzzy")
+    first = torchrun(distributed_worker.__file__, folder, "first")
     assert "SIGKILL" in first.stderr, first.stderr
     return folder
 
 
 def test_gradients_equal_a_single_processs(folder):
-    torch.testing.assert_close(torch.load(folder / "results.pt")[0], team_member.results(), rtol=1e-3, atol=1e-6)
+    on_cpus, _, on_one_gpu = torch.load(folder / "results.pt")
+    alone = distributed_worker.results()
+    torch.testing.assert_close(on_cpus, alone, rtol=1e-3, atol=1e-6)
+    with simulated_gpu():
+        alone = distributed_worker.results("cuda", on_one_gpu)
+    torch.testing.assert_close(on_one_gpu, alone, rtol=1e-3, atol=1e-6)
+
+
+def test_the_callers_group_needs_no_backend_for_the_cpu(tmp_path):
+    done = torchrun(distributed_worker.__file__, tmp_path, "own group")
+    assert done.returncode == 0, done.stderr
 
 
 def test_metrics_equal_a_single_processs(folder, fuzzy):
@@ -49,7 +60,7 @@ def test_metrics_equal_a_single_processs(folder, fuzzy):
 
 
 def test_a_killed_run_resumes(folder):
-    second = torchrun(team_member.__file__, folder, "second")
+    second = torchrun(distributed_worker.__file__, folder, "second")
     assert (second.returncode, second.stderr.count("Resuming from step 20")) == (0, 1), second.stderr
     assert same_weights(folq.load_model(folder / "killed"), folq.load_model(folder / "whole"))
 
