@@ -1,116 +1,107 @@
-"""CUDA against the CPU for every backend: scores, ranks, gradients, checkpoints both ways, and update times.
+"""Check everything that folq does on a GPU, within 8 minutes. It exits with 1 unless every check passes.
 
-    python benchmarks/devices.py [DEVICE]
+    python benchmarks/devices.py [DEVICE] [--only WORD ...] [--minutes M]
 
-The device is `cuda` by default. With `cpu`, the script checks itself.
+The device is `cuda` by default. `simulated` is the tests' stand-in for it, and with `cpu` the script checks itself.
+Each check of `device_checks.py` has a process of its own, so a crash, a hang or a broken CUDA context costs only that
+check. They run side by side, and then the timings run alone.
 """
 
-import signal
+import faulthandler
+import os
+import subprocess
 import sys
 import tempfile
-from copy import deepcopy
+from argparse import SUPPRESS, ArgumentParser
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
-from unittest.mock import patch
+from time import monotonic
 
-import numpy as np
-import torch
-from attrs import evolve
-from timing import finish, meets, random_graph
-from torch.nn.utils import parameters_to_vector
-from update import CPU, seconds_per_update
+from device_checks import checks_for
 
-import folq
-from folq.backends.devices.hardware import seeded
-from folq.backends.registry import backend_class, registered
-from folq.evaluation.protocol import supported_shapes
-from folq.training.embedding.batches import BatchLoader, TrainingBatch
-from folq.training.embedding.learner import Learner
-from folq.training.embedding.losses import backpropagate
-from folq.training.embedding.pools import QuerySampler
-from folq.training.embedding.recipes import default_recipe, paper_recipe
-from folq.training.run import Run
-
-UPDATES = {"cyle": (512, 0.003), "bidag": (2048, 0.006)}  # The batch, and the bar in seconds on an H100.
+RESERVE = 30  # Seconds, for starting and for ending what overruns.
+SHARE_OF_ONE_CHECK = 0.4  # Of the whole time, so that one that hangs leaves time for the rest.
+THREADS = 2 if os.cpu_count() > 2 else 1
+TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 
 
-def gradients(backend, recipe, graph, device):
-    """Of one lesson, drawn on the CPU because each device has its own random numbers."""
-    feed = QuerySampler(graph, evolve(recipe, batch_size=64), supported_shapes(backend.operators), seed=0, steps=12)
-    lesson = TrainingBatch._make(
-        part.to(device) if torch.is_tensor(part) else part for part in BatchLoader(feed, CPU).at(0)
-    )
-    backpropagate(backend := deepcopy(backend).to(device), lesson, recipe)
-    return torch.cat([p.grad.cpu().flatten() for p in backend.parameters() if p.grad is not None])
+def run_here(name, device, seconds):
+    """Whether every figure of the check is within its bound."""
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(seconds, exit=True)
+    check, surroundings = checks_for(device)[name], nullcontext()
+    if device == "simulated":
+        sys.path.append(str(Path(__file__).parents[1] / "tests"))
+        from simulated_gpu import simulated_gpu
+
+        device, surroundings = "cuda", simulated_gpu(modern=True)
+    passed = True
+    with surroundings:
+        for label, figure, bound in check(device):
+            print(f"{label}: {figure:.2g}, {'within' if figure <= bound else 'MISSES'} {bound:.2g}", flush=True)
+            passed &= bool(figure <= bound)
+    return passed
 
 
-def after_steps(name, graph, device, replays):
-    """The change that some steps make to a model, with CUDA graphs or without."""
-    recipe = default_recipe(name, graph, 1)
-    with seeded(0):
-        backend = backend_class(name)(len(graph.entities), 2 * len(graph.relations), **recipe.sizes).to(device)
-    learner = Learner(
-        backend, QuerySampler(graph, recipe, supported_shapes(backend.operators), seed=0, steps=12), bf16=False
-    )
-    before = parameters_to_vector(backend.parameters()).detach()
-    with patch.object(learner, "_replay", learner._replay if replays else None):
-        for step in range(12):
-            learner.step((1 + step) / 1000)
-    assert not (replays and learner._replay) or learner._replay._recordings, "a step waits for the device"
-    return parameters_to_vector(backend.parameters()).detach() - before
+def run_apart(command, seconds):
+    """The verdict, and what the process wrote."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        environment = os.environ | {"OMP_NUM_THREADS": str(THREADS)}
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        try:
+            verdict = "passed" if process.wait(seconds) == 0 else "FAILED"
+        except subprocess.TimeoutExpired:
+            process.kill()  # With no wait: one that is stuck in the driver may never end.
+            verdict = "TIMED OUT"
+        log.seek(0)
+        return verdict, log.read()
 
 
-def stopped_and_resumed(graph, name, folder, first, second):
-    options = {"steps": 30, "out": folder, "resume": True, "validate": False, "progress": False}
-    offer = Run.offer_checkpoint
+def run_all(names, device, seconds):
+    deadline = monotonic() + seconds - RESERVE
 
-    def interrupting(*arguments, **settings):
-        signal.raise_signal(signal.SIGINT)
-        offer(*arguments, **settings)
+    def run(name):
+        started = monotonic()
+        allowed = min(SHARE_OF_ONE_CHECK * seconds, deadline - started)
+        if allowed < 1:
+            return "NOT RUN"
+        launcher = TORCHRUN if name.startswith("processes") else []
+        command = [sys.executable, *launcher, __file__, device, f"--here={name}", f"--minutes={allowed / 60}"]
+        verdict, log = run_apart(command, allowed + RESERVE / 2)
+        if verdict == "FAILED" and monotonic() - started >= allowed:
+            verdict = "TIMED OUT"
+        lines = [f"{name}: {verdict} in {monotonic() - started:.0f} s", *log.splitlines()[-60:]]
+        print("\n    ".join(lines), flush=True)
+        return verdict
 
-    try:
-        with patch.object(Run, "offer_checkpoint", interrupting):
-            folq.train(graph, name, device=first, **options)
-    except KeyboardInterrupt:
-        return folq.train(graph, name, device=second, **options)
-    raise AssertionError("the run was not interrupted")
-
-
-def agrees(name, graph, device):
-    errors = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        for number, (first, second) in enumerate([("cpu", device), (device, "cpu")]):
-            stopped_and_resumed(graph, name, folder := Path(scratch, str(number)), first, second)
-            models = [folq.load_model(folder, place) for place in ("cpu", device)]
-            drawn = folq.sample(graph, supported_shapes(models[0].backend.operators))
-            ours, theirs = (np.array([query.scores(graph, model) for (query,) in drawn.values()]) for model in models)
-            errors[f"scores, {first} then {second}"] = np.linalg.norm(ours - theirs) / np.linalg.norm(ours)
-    if not models[0].searches:
-        for label, recipe in (("default", default_recipe(name, graph, 1)), ("paper", paper_recipe(name, graph))):
-            ours, theirs = (gradients(models[0].backend, recipe, graph, place) for place in ("cpu", device))
-            errors[f"{label} gradients"] = float((ours - theirs).norm() / ours.norm())
-        ours, theirs = (after_steps(name, graph, device, replays) for replays in (False, True))
-        errors["replayed steps"] = float((ours - theirs).norm() / ours.norm())
-    ours, theirs = (folq.evaluate(model, graph, per_shape=10, detailed=False).positive.mrr for model in models)
-    errors["MRR"] = abs(ours - theirs) / ours
-    print(f"{name:<10} relative errors:", "; ".join(f"{label} {error:.1e}" for label, error in errors.items()))
-    return all(error < 1e-2 for error in errors.values())
+    timings = [name for name in names if name.startswith("speed")]
+    others = [name for name in names if name not in timings]
+    with ThreadPoolExecutor(min(8, os.cpu_count() // THREADS)) as pool:
+        verdicts = dict(zip(others, pool.map(run, others), strict=True))
+    return verdicts | {name: run(name) for name in timings}
 
 
-def fast_enough(name, graph, device):
-    batch_size, bar = UPDATES[name]
-    times = seconds_per_update(name, graph, 2, batch_size, torch.device(device))
-    plain = times.pop("plain")
-    yield meets(f"{name}: a plain update, and ours", plain, min(times.values()), bar=5)
-    yield meets(f"{name}: the bar for an H100, and ours", bar, min(times.values()), bar=1)
-
-
-def main(device):
-    world = folq.load("world")
-    yield from (agrees(name, world, device) for name in registered() if name != "exact")
-    if device != "cpu":
-        graph = random_graph()
-        yield from (result for name in UPDATES for result in fast_enough(name, graph, device))
+def main():
+    parser = ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("device", nargs="?", default="cuda")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="checks whose names have one of these")
+    parser.add_argument("--minutes", type=float, default=8)
+    parser.add_argument("--here", help=SUPPRESS)
+    options = parser.parse_args()
+    if options.here:
+        return run_here(options.here, options.device, 60 * options.minutes)
+    names = [name for name in checks_for(options.device) if any(word in name for word in options.only)]
+    if not names:
+        parser.error(f"no such check; there are: {', '.join(checks_for(options.device))}")
+    verdicts = run_all(names, options.device, 60 * options.minutes)
+    print("\n" + ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts.values()).items()))
+    for name, verdict in verdicts.items():
+        if verdict != "passed":
+            print(f"    {name}: {verdict}")
+    return set(verdicts.values()) == {"passed"}
 
 
 if __name__ == "__main__":
-    finish(main(sys.argv[1] if sys.argv[1:] else "cuda"))
+    sys.exit(0 if main() else 1)
