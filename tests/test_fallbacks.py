@@ -14,7 +14,7 @@ from test_training import RING, train
 import folq
 from folq.backends.devices import hardware
 from folq.backends.kernels import distance
-from folq.training.embedding.optimisers import Adam
+from folq.training.optimisers import Adam
 
 needs_triton = pytest.mark.skipif(not find_spec("triton"), reason="needs Triton")
 
