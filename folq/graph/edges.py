@@ -66,6 +66,18 @@ class Edges:
         """Where each edge lies in `groups.values`. All of them must be stored."""
         return find(self._edge_keys, self.group(sources, relations)[0] << 32 | targets)[0]
 
+    def range_of(self, relations: Ids) -> Sets:
+        """All entities that each relation leads to."""
+        return self.ranges.take(relations)
+
+    def fan_out_of(self, relations: Ids) -> NDArray[np.float64]:
+        return self.fan_out[relations]
+
+    def adjacency(self, relation: int) -> tuple[Ids, Sets]:
+        """The sources that have this relation, in order, and the targets of each."""
+        groups = self.groups_of_relation.row(relation)
+        return self.group_sources[groups], self.groups.take(groups)
+
     def renumbered(self, entity_ids: Ids, relation_ids: Ids, entity_count: int, relation_count: int) -> Edges:
         groups = np.flatnonzero(~is_backward(self.group_relations))
         owners, tails = self.groups.take(groups).pairs()
