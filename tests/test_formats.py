@@ -169,7 +169,7 @@ def test_graph_format_version_1_opens(tmp_path):
     arrays = {"train": np.array([[0, 0, 1]], np.int32), "text": np.frombuffer(json.dumps(text).encode(), np.uint8)}
     save_file(arrays, tmp_path / "old", {"format": "folq-graph", "version": "1"})
     assert entities("r(?X, Bee)", tmp_path / "old") == ["a"]
-    save_file(arrays, tmp_path / "new", {"format": "folq-graph", "version": "2"})
+    save_file(arrays, tmp_path / "new", {"format": "folq-graph", "version": "3"})
     with pytest.raises(folq.DataError, match="Upgrade folq"):
         folq.load(tmp_path / "new")
 

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from folq.errors import DataError
 from folq.graph import graph as core
 from folq.graph.builder import EDGE, GraphBuilder
-from folq.graph.terms import as_term
+from folq.graph.terms import IS_ITSELF, as_term
 from folq.io import loading, saved
 from folq.io.formats.objects import read_object
 from folq.io.tables.columns import Choice
@@ -39,7 +41,10 @@ class Graph(core.Graph):
         has_literals = self.entity_names.aliases.has_literals
         entities = [as_term(name, has_literals) for name in self.entities]
         relations = [as_term(name, has_literals, is_relation=True) for name in self.relations]
-        return "".join(f"{entities[h]} {relations[r]} {entities[t]} .\n" for h, r, t in self.facts().tolist())
+        facts = self.facts()
+        lines = [f"{entities[h]} {relations[r]} {entities[t]} .\n" for h, r, t in facts.tolist()]
+        alone = np.flatnonzero(np.bincount(facts[:, ::2].ravel(), minlength=len(entities)) == 0)
+        return "".join(lines + [f"{entities[entity]} {IS_ITSELF} {entities[entity]} .\n" for entity in alone])
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write one file that `folq.load` opens at once. Only this graph's own file is replaced unasked."""

@@ -2,16 +2,29 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from unicodedata import normalize
 
 from attrs import Factory, frozen
 
+from folq.graph import values
+
 _LOCAL_NAME = re.compile(r"(?:[A-Za-z][\w+.-]*://.*[/#]|urn:.*[:/#])([^/#]+)", re.DOTALL)
+_ACCENTS = re.compile("[\u0300-\u036f]")
 _LONGEST_LITERAL_SHOWN = 80
 _DECODER = json.JSONDecoder()
 
 type TextMap = Mapping[str, Sequence[str]]
+
+
+class Way(Enum):
+    """A kind of other name."""
+
+    LOCAL_NAME = auto()
+    LABEL = auto()
+    LITERAL_TEXT = auto()
+    LITERAL_VALUE = auto()
 
 
 @frozen(eq=False)
@@ -27,17 +40,20 @@ class Aliases:
         prefix, colon, rest = text.partition(":")
         return [iri + rest for iri in self.prefixes.get(prefix, ())] if colon else []
 
-    def lookups(self, names: Iterable[str]) -> list[TextMap]:
-        """The names by local name, by label, and by the text of a literal: the order in which they are tried."""
-        local, labelled, literals = (defaultdict[str, list[str]](list) for _ in range(3))
-        for name in names:
-            if short := local_name(name):
-                local[short].append(name)
-            elif (text := self.literal_text(name)) is not None:
-                literals[text].append(name)
-            for label in self.labels.get(name, ()):
-                labelled[label].append(name)
-        return [dict(local), dict(labelled), dict(literals)]
+    def spellings(self, names: Iterable[str], way: Way) -> Iterator[tuple[str, str]]:
+        """Pairs of a text and the name that it stands for in this way."""
+        match way:
+            case Way.LOCAL_NAME:
+                return ((text, name) for name in names if ":" in name and (text := local_name(name)))
+            case Way.LABEL:
+                return (
+                    (label, name) for name in filter(self.labels.__contains__, names) for label in self.labels[name]
+                )
+            case Way.LITERAL_TEXT:
+                return ((text, name) for name in names if (text := self.literal_text(name)) is not None)
+            case Way.LITERAL_VALUE:
+                pairs = ((values.literal_value(name), name) for name in names if name.startswith('"'))
+                return ((values.name_of(value), name) for value, name in pairs if value is not None)
 
     def literal_text(self, name: str) -> str | None:
         if self.has_literals and name.startswith('"'):
@@ -60,6 +76,8 @@ class Aliases:
 
     def shown(self, name: str) -> str:
         """For a table that people read. A label keeps its name beside it, since labels repeat."""
+        if (text := values.value_text(name)) is not None:
+            return text
         if self.literal_text(name) is not None:
             quoted, caret, datatype = name.rpartition("^^<") if name.endswith(">") else (name, "", "")
             name = f"{quoted}^^{self.prefixed(datatype[:-1])}" if caret else name
@@ -71,6 +89,17 @@ class Aliases:
 def local_name(name: str) -> str | None:
     """What follows the last `/` or `#` of an IRI."""
     return match[1] if (match := _LOCAL_NAME.fullmatch(name)) else None
+
+
+def caseless(text: str) -> str:
+    return text.lower() if text.isascii() else normalize("NFC", text).casefold()
+
+
+def fold(text: str) -> str:
+    """The same for texts that differ only in case, accents and the signs between words."""
+    if not text.isascii():
+        text = _ACCENTS.sub("", normalize("NFKD", text))
+    return text.casefold().replace("_", " ").replace("-", " ")
 
 
 def literal_name(text: str, language: str | None, datatype: str | None) -> str:

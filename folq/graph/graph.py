@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from folq.errors import DataError, check_choice
-from folq.graph.directions import directed
+from folq.graph.directions import directed, relation_of
 from folq.graph.edges import Edges, renumber
-from folq.graph.sets import Floats, Ids, distinct_rows
+from folq.graph.sets import EXTENSION_SHARE, Floats, Ids, Mask, distinct_rows
 from folq.graph.types import Types
 from folq.graph.values import Value, plain_all
 from folq.graph.vocabulary import Vocabulary
@@ -68,7 +68,7 @@ class Graph:
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy builds its own indexes."""
-        return {**vars(self), "_edges": {}, "_edge_confidences": {}}
+        return {**vars(self), "_edges": {}, "_edge_confidences": {}, "_last_restored": None}
 
     @property
     def labels(self) -> dict[str, str]:
@@ -162,17 +162,35 @@ class Graph:
         """Add another graph's names, types and descriptions, and its facts to `train`."""
         if self._first_held_out is None:
             self._first_held_out = self.facts("valid", "test")
+        edges = self.edges() if len(other) <= EXTENSION_SHARE * len(self) else None
         self.entity_names = self.entity_names.extended(other.entities)
         self.relation_names = self.relation_names.extended(other.relations)
         entity_ids, relation_ids = self.entity_names.lookup(other.entities), self.relation_names.lookup(other.relations)
-        added = renumber(other.facts(), entity_ids, relation_ids)
+        self.entity_types = self.entity_types.union(other.entity_types.renumbered(entity_ids))
+        if other.descriptions:
+            self.descriptions = {**other.descriptions, **self.descriptions}
+        facts, confidences = renumber(other.facts(), entity_ids, relation_ids), other.confidences()
         before = len(self.splits["train"])
-        splits = {**self.splits, "train": np.concatenate([self.splits["train"], added])}
-        train = np.concatenate([self.confidences("train"), other.confidences()])
-        self.splits, self.split_confidences = _distinct(splits, {**self.split_confidences, "train": train})
-        self._edges, self._edge_confidences = {}, {}
+        stored = None if edges is None else _are_stored(facts, edges)
+        if stored is None or (stored.any() and (len(self.splits) > 1 or self.split_confidences)):
+            self._append(facts, confidences)  # A repeat may leave another split, or gain confidence.
+            self.splits, self.split_confidences = _distinct(self.splits, self.split_confidences)
+            self._edges = {}
+        else:
+            self._append(facts[~stored], confidences[~stored])
+            sizes = len(self.entities), len(self.relations)
+            self._edges = {
+                key: old.extended(facts[~stored], *sizes) for key, old in self._edges.items() if "train" in key
+            }
+        self._edge_confidences = {}
         if len(self.splits["train"]) != before:
             self.published = None  # Their answers no longer describe this graph.
+
+    def _append(self, facts: Ids, confidences: Floats) -> None:
+        if "train" in self.split_confidences or (confidences < 1).any():
+            train = np.concatenate([self.confidences("train"), confidences])
+            self.split_confidences = {**self.split_confidences, "train": train}
+        self.splits = {**self.splits, "train": np.concatenate([self.splits["train"], facts])}
 
     @property
     def extent(self) -> Extent:
@@ -187,13 +205,22 @@ class Graph:
             entities = Vocabulary(self.entities[: extent.entities], self.entity_names.aliases)
             relations = Vocabulary(self.relations[: extent.relations], self.relation_names.aliases)
             splits = {"train": self.splits["train"][: extent.train], "valid": self._first_held_out}
-            restored = self._last_restored = extent, Graph(entities, relations, splits)
+            confidences = {split: self.confidences_of(facts) for split, facts in splits.items()}
+            restored = self._last_restored = extent, Graph(entities, relations, splits, confidences=confidences)
         return restored[1]
 
     def _present(self, splits: tuple[str, ...]) -> tuple[str, ...]:
         for split in splits:
             check_choice("split", split, SPLITS, DataError)
         return tuple(split for split in splits or SPLITS if split in self.splits)
+
+
+def _are_stored(facts: Ids, edges: Edges) -> Mask:
+    """The facts may have names that the index lacks."""
+    stored = (facts < [edges.entity_count, relation_of(edges.direction_count), edges.entity_count]).all(axis=1)
+    heads, relations, tails = facts[stored].T
+    stored[stored.nonzero()[0]] = edges.has(heads, directed(relations), tails)
+    return np.asarray(stored)
 
 
 def _places(ids: Ids, count: int) -> Ids:

@@ -12,6 +12,9 @@ type Ids = NDArray[np.int64]
 type Floats = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
 
+EXTENSION_SHARE = 1 / 64
+"""An index or vocabulary that has grown by more than this is built anew. Until then, it keeps the additions apart."""
+
 
 def distinct(keys: Ids) -> Ids:
     """The sorted distinct keys. Several times faster than `np.unique`, which hashes and then sorts."""
@@ -109,6 +112,21 @@ class Sets:
         """Whether each value is in the set of its row."""
         own_rows, own_values = self.pairs()
         return find(own_rows << 32 | own_values, rows << 32 | values)[1]
+
+    def union(self, other: Sets) -> Sets:
+        """Row by row."""
+        rows, values = Sets.concatenate([self, other]).pairs()
+        return Sets.from_pairs(rows % max(len(self), 1), values, len(self))
+
+    def replaced(self, rows: Ids, new: Sets) -> Sets:
+        """With the rows of `new` in these places. Copies the members or their storage, whichever is less."""
+        counts = self.counts.copy()
+        counts[rows] = 0
+        old = Sets(self.values, self.starts.copy(), counts)
+        if counts.sum() < len(self.values):
+            old = Sets.packed(old.members(), counts)
+        old.starts[rows], old.counts[rows] = len(old.values) + new.starts, new.counts
+        return Sets(np.concatenate([old.values, new.values]), old.starts, old.counts)
 
     def without(self, other: Sets) -> Sets:
         rows, values = self.pairs()

@@ -29,7 +29,13 @@ _SECONDS_PER_DAY = 86_400
 
 
 class Integer(int):
-    """An int that is a value. Given as a name, a plain int stands for the entity with its digits."""
+    """An int that is a value. As the tail of a triple, a plain int is the entity with its digits."""
+
+    __slots__ = ()
+
+
+class Real(float):
+    """A float that is a value. As the tail of a triple, a plain float is more likely a weight, and is refused."""
 
     __slots__ = ()
 
@@ -63,15 +69,14 @@ def _moment(moment: datetime) -> date:
     return moment.date() if moment.time() == time() else moment
 
 
-def spell(value: Value) -> str:
-    return value.isoformat() if isinstance(value, date) else repr(value)
+def name_of(value: Value) -> str:
+    """Of a value as `parse` gives it."""
+    return value.isoformat() + _DATE_MARK if isinstance(value, date) else repr(value) + _NUMBER_MARK
 
 
 def value_name(text: str, kind: str | None = None) -> str | None:
     """The name of the value that `text` spells, if any."""
-    if (value := parse(text, kind)) is None:
-        return None
-    return spell(value) + (_DATE_MARK if isinstance(value, date) else _NUMBER_MARK)
+    return None if (value := parse(text, kind)) is None else name_of(value)
 
 
 def cell_text(cell: Any) -> str:
@@ -85,21 +90,27 @@ def cell_text(cell: Any) -> str:
     return cell.isoformat() if isinstance(cell, date) else str(cell)
 
 
-def name_of_value(value: object) -> str | None:
-    """The name of a float, a date or an `Integer`."""
-    return value_name(cell_text(value)) if isinstance(value, Integer | float | np.floating | date) else None
+def is_value(name: str) -> bool:
+    return name.endswith((_NUMBER_MARK, _DATE_MARK))
 
 
 def value_text(name: str) -> str | None:
     """The spelling in a value's name, or None for any other name."""
-    return name.rpartition("^^")[0] if name.endswith((_NUMBER_MARK, _DATE_MARK)) else None
+    return name.rpartition("^^")[0] if is_value(name) else None
 
 
 def plain(name: str) -> str | Value:
     """What users get: a value for a value's name, and any other name as it is."""
     if (text := value_text(name)) is None or (value := parse(text)) is None:
         return name
-    return Integer(value) if isinstance(value, int) else value
+    if isinstance(value, date):
+        return value
+    return Integer(value) if isinstance(value, int) else Real(value)
+
+
+def name_of_plain(value: object) -> str | None:
+    """The name of a value that `plain` gave, or of any date."""
+    return value_name(cell_text(value)) if isinstance(value, Integer | Real | date) else None
 
 
 def plain_all(names: list[str]) -> list[Any]:

@@ -14,11 +14,12 @@ from folq.durable import replacing
 from folq.errors import DataError
 from folq.graph.aliases import Aliases
 from folq.graph.graph import SPLITS, Graph
-from folq.graph.sets import distinct_rows
+from folq.graph.sets import Ids, distinct_rows
+from folq.graph.types import Types
 from folq.graph.vocabulary import Vocabulary
 
-FORMAT, VERSION = "folq-graph", 1
-_TEXT = "text"
+FORMAT, VERSION = "folq-graph", 2
+_TEXT, _TYPES, _CONFIDENCES = "text", "types", "{}_confidences"
 
 
 def is_saved(path: Path) -> bool:
@@ -37,9 +38,13 @@ def write_graph(path: Path, graph: Graph) -> None:
     text = {
         "entities": graph.entities,
         "relations": graph.relations,
+        "types": graph.entity_types.names.names,
+        "descriptions": graph.descriptions,
         **asdict(graph.entity_names.aliases, recurse=False),
     }
     arrays: dict[str, Any] = {split: np.ascontiguousarray(facts, np.int32) for split, facts in graph.splits.items()}
+    arrays |= {_CONFIDENCES.format(split): own for split, own in graph.split_confidences.items()}
+    arrays[_TYPES] = np.stack(graph.entity_types.members.pairs(), axis=1).astype(np.int32)
     arrays[_TEXT] = np.frombuffer(json.dumps(text).encode(), np.uint8)
     try:
         with replacing(path) as draft:
@@ -56,10 +61,11 @@ def read_graph(path: Path) -> Graph:
                 problem = f"{path} has format version {version}, and this folq reads up to {VERSION}"
                 raise DataError(problem, hint="Upgrade folq.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if "crc32" in metadata and metadata["crc32"] != _checksum(arrays):
+        has_checksum = version > 1 or "crc32" in metadata
+        if has_checksum and metadata["crc32"] != _checksum(arrays):
             raise ValueError("its checksum is wrong")
         graph = _unpack(arrays)
-        if "crc32" not in metadata:
+        if not has_checksum:
             _check_repeats(graph)
     except (OSError, ValueError, LookupError, TypeError, SafetensorError) as error:
         raise DataError(f"cannot read {path}: {error}", hint="It is damaged. Copy or save it again.") from None
@@ -77,15 +83,29 @@ def _checksum(arrays: dict[str, Any]) -> str:
 
 
 def _unpack(arrays: dict[str, Any]) -> Graph:
+    """Version 1 differs only in having no types, descriptions or confidences."""
     text = json.loads(arrays[_TEXT].tobytes())
     aliases = Aliases(dict(text["labels"]), dict(text["prefixes"]), bool(text["has_literals"]))
     entities, relations = Vocabulary(text["entities"], aliases), Vocabulary(text["relations"], aliases)
     present = [split for split in SPLITS if split in arrays or split == "train"]
-    splits = {split: arrays[split].astype(np.int64).reshape(-1, 3) for split in present}
-    for facts in splits.values():
-        if facts.min(initial=0) < 0 or (facts >= [len(entities), len(relations), len(entities)]).any():
-            raise ValueError("its facts have ids that name nothing")
-    return Graph.of_distinct(entities, relations, splits, {})
+    splits = {split: _ids(arrays[split], entities, relations, entities) for split in present}
+    confidences = {
+        split: arrays[key].reshape(len(facts))
+        for split, facts in splits.items()
+        if (key := _CONFIDENCES.format(split)) in arrays
+    }
+    graph = Graph.of_distinct(entities, relations, splits, confidences)
+    types = Vocabulary(text.get("types", ()), aliases)
+    graph.entity_types = Types.from_pairs(types, *_ids(arrays.get(_TYPES, ()), types, entities).T)
+    graph.descriptions = dict(text.get("descriptions", {}))
+    return graph
+
+
+def _ids(array: Any, *columns: Vocabulary) -> Ids:
+    rows = np.array(array, np.int64).reshape(-1, len(columns))
+    if rows.min(initial=0) < 0 or (rows >= list(map(len, columns))).any():
+        raise ValueError("it has ids that name nothing")
+    return rows
 
 
 def _check_repeats(graph: Graph) -> None:
