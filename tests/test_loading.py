@@ -95,7 +95,7 @@ def test_quotes_that_belong_to_names_in_a_tsv(tmp_path, tails):
         ("person,likes,movie\nAl,saw,Up\nBo,saw,Up\n", "is this a header"),
         ("a\tr\tb\nc\tr\té\n".encode("latin-1"), "line 2: not UTF-8"),
         ("a\tr\tb\n".encode("utf-16-le"), "not UTF-8"),
-        ("source,target,type,label\na,b,directed,knows\n", "4 columns"),
+        ("source,target,type,label\na,b,social,knows\n", "4 columns"),
         ("id,from,to,type,note\n1,a,b,r,x\na,b,r,x\n", "line 3: fewer than 5 cells"),
         ('h,r,t\n"two\nlines",r,b\nc,r\n', "line 4"),
         ("source,target,since\na,b,1999\n", "'source', 'target', 'since'"),

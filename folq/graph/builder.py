@@ -48,7 +48,8 @@ class GraphBuilder:
         self._typed: list[str] = []
         self._types: list[str] = []
         self._published: Path | None = None
-        self._spaces: dict[str, str] = {}
+        self.spaces: dict[str, str] = {}
+        """The id space that Neo4j's files put each name in."""
         # The facts of the split that is being read, chunk by chunk.
         self._ends: list[Ids] = []
         self._waiting: list[Any] = []
@@ -148,8 +149,8 @@ class GraphBuilder:
     def check_space(self, space: str, names: Iterable[str], where: str) -> None:
         """Neo4j numbers each kind of node on its own. Taking person 1 for film 1 would invent facts."""
         for name in names:
-            if self._spaces.setdefault(name, space) != space:
-                problem = f"{where}: the id {name!r} is both a {self._spaces[name]} and a {space}"
+            if self.spaces.setdefault(name, space) != space:
+                problem = f"{where}: the id {name!r} is both a {self.spaces[name]} and a {space}"
                 raise DataError(problem, hint="Export ids that are unique across all kinds of node.")
 
     def end_split(self, split: str) -> None:

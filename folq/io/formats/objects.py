@@ -8,9 +8,11 @@ import numpy as np
 
 from folq.errors import DataError
 from folq.graph.builder import GraphBuilder
-from folq.io.tables.columns import fold, listed, relation_named
-from folq.io.tables.records import as_name, frame_table, is_frame
-from folq.io.tables.table import ROWS_AT_ONCE, read_facts
+from folq.io.tables.columns import fold, listed
+from folq.io.tables.layouts import relation_named
+from folq.io.tables.reading import TableOptions, read_facts
+from folq.io.tables.records import as_name, is_frame
+from folq.io.tables.table import ROWS_AT_ONCE
 
 _HINT = 'Give (head, relation, tail) names, as in [("Brazil", "borders", "Peru")].'
 
@@ -18,7 +20,7 @@ _HINT = 'Give (head, relation, tail) names, as in [("Brazil", "borders", "Peru")
 def read_object(source: Any, choice: Sequence[str | int] | None, edge: str, into: GraphBuilder) -> None:
     """A data frame, a networkx graph or an iterable of triples."""
     if is_frame(source):
-        read_facts(frame_table(source), choice, edge, into)
+        read_facts([source], TableOptions(columns=choice), into)
     elif hasattr(source, "is_multigraph"):
         _read_network(source, choice, edge, into)
     elif isinstance(source, str) or not isinstance(source, Iterable):

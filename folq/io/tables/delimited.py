@@ -1,22 +1,23 @@
-"""A TSV or CSV file as rows of cells. The csv module reads it; finding the separator and quoting is ours."""
+"""Text as rows of cells. The csv module reads it; finding the separator and quoting is ours."""
 
 import csv
 import io
 import re
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from attrs import frozen
 
 from folq.errors import DataError
-from folq.io.files import decode, read_bytes
 
-_SAMPLE_ROWS, _SAMPLE_LENGTH = 200, 1 << 16
+_SAMPLE_LINES = 200
 _QUOTED_CELL = re.compile(r'(?<![^\t\r\n])"((?:[^"]++|"")*+)"')
 _TEXT_CELL = re.compile(r"[^\W\d][^\t\r\n]*")
+
+type Rows = Sheet | Delimited
 
 
 @frozen
@@ -26,20 +27,33 @@ class Sheet:
     source: str
     cells: Sequence[list[str]]
     """Every row from the first, blank ones too."""
+    unit: str = "row"
+    has_header: bool = False
+    """Whether the format itself says so."""
+    first_number: int = 1
+    comment_mark = None
 
     def rows(self) -> Iterator[list[str]]:
         return iter(self.cells)
 
     def where(self, row: int) -> str:
-        return f"{self.source}, row {row + 1}"
+        return f"{self.source}, {self.unit} {row + self.first_number}"
 
 
 class Delimited:
-    def __init__(self, path: Path) -> None:
-        self.source, self._data = str(path), read_bytes(path)
-        text = decode(self._data, path)
-        self._separator = _find_separator(text[:_SAMPLE_LENGTH], path)
+    has_header = False
+
+    def __init__(self, source: str, data: bytes, text: str) -> None:
+        """`text` is `data` decoded. Only the bytes are kept, since they take less memory."""
+        self.source = source
+        self._data = data
+        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # No cell outgrows its file.
+        self._separator = self._find_separator()
         self._quoted = '"' in text and (self._separator != "\t" or self._tsv_is_quoted(text))
+        self.comment_mark = "# " if self._separator == " " else None
+
+    def lines(self) -> Iterator[str]:
+        return io.TextIOWrapper(io.BytesIO(self._data), "utf-8-sig", newline="")
 
     def rows(self) -> Iterator[list[str]]:
         """Every row from the first, blank ones too."""
@@ -57,9 +71,8 @@ class Delimited:
         return f"{self.source}, line {reader.line_num + 1}"
 
     def _reader(self, quoted: bool) -> Any:
-        lines = io.TextIOWrapper(io.BytesIO(self._data), "utf-8-sig", newline="")
         quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self._separator, quoting=quoting, skipinitialspace=True, strict=True)
+        return csv.reader(self.lines(), delimiter=self._separator, quoting=quoting, skipinitialspace=True, strict=True)
 
     def _tsv_is_quoted(self, text: str) -> bool:
         """Whether a program put the quotes there, or they belong to the names, as in `"Weird Al" Yankovic`."""
@@ -75,32 +88,50 @@ class Delimited:
             return True
         return len(wrapped) > 2 * sum(1 for _ in _TEXT_CELL.finditer(_QUOTED_CELL.sub("", text)))
 
+    def _find_separator(self) -> str:
+        """The one that splits most rows alike, into three or more cells if any does. Names rarely hold tabs."""
+        lines = _first_records(line for line in self.lines() if not line.startswith(("# ", "% ")))
+        lines = lines or _first_records(self.lines())
+        widths = {separator: Counter(_filled_cells(line, separator) for line in lines) for separator in ",;|"}
+        wide = {separator: _most_alike(found, wider_than=2) for separator, found in widths.items()}
+        if sum("\t" in line for line in lines) >= max(1, *wide.values()):
+            return "\t"
+        narrow = {separator: found[2] for separator, found in widths.items()}
+        agreement = narrow if max(narrow.values()) > max(len(lines) / 2, *wide.values()) else wide
+        best, second, _ = sorted(agreement, key=agreement.__getitem__, reverse=True)
+        words = Counter(len(line.split()) for line in lines)
+        if 2 * agreement[best] < len(lines) < 2 * _most_alike(words, wider_than=1):
+            return " "
+        if agreement[best] == agreement[second] > 0:
+            hint = "Save it with tabs between the cells."
+            raise DataError(f"{self.source} splits into columns at both {best!r} and {second!r}", hint=hint)
+        return best
+
+
+def _first_records(lines: Iterable[str]) -> list[str]:
+    """The first lines that are not blank. Those of a quoted cell count as one."""
+    records: list[str] = []
+    is_open = False
+    for line in filter(str.strip, lines):
+        if not is_open:
+            if len(records) == _SAMPLE_LINES:
+                break
+            records.append(line)
+            is_open = line.count('"') % 2 == 1 and re.search(r'(^|[,;|\t])"', line) is not None
+        elif line.count('"') % 2:
+            records[-1] = f"{records[-1].rstrip()} {line}"
+            is_open = False
+    return records
+
+
+def _filled_cells(line: str, separator: str) -> int:
+    return sum(map(bool, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+
+
+def _most_alike(widths: Counter[int], wider_than: int) -> int:
+    return max((rows for width, rows in widths.items() if width > wider_than), default=0)
+
 
 def _until_error(reader: Any) -> Iterator[list[str]]:
-    try:
+    with suppress(csv.Error):
         yield from reader
-    except csv.Error:
-        return
-
-
-def _find_separator(start: str, path: Path) -> str:
-    """The one that splits most rows alike, into three or more cells if any does. Names rarely hold tabs."""
-    lines = [line for line in io.StringIO(start, newline="") if line.strip()][:_SAMPLE_ROWS]
-    lines = [line for line in lines if not line.startswith(("# ", "% "))] or lines
-    widths = {
-        separator: Counter(sum(map(bool, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        for separator in ",;|"
-    }
-    wide = {s: max((rows for width, rows in found.items() if width > 2), default=0) for s, found in widths.items()}
-    if sum("\t" in line for line in lines) >= max(1, *wide.values()):
-        return "\t"
-    narrow = {separator: found[2] for separator, found in widths.items()}
-    agreement = narrow if max(narrow.values()) > max(len(lines) / 2, *wide.values()) else wide
-    best, second, _ = sorted(agreement, key=agreement.__getitem__, reverse=True)
-    words = Counter(len(line.split()) for line in lines)
-    if 2 * agreement[best] < len(lines) < 2 * max((rows for width, rows in words.items() if width > 1), default=0):
-        return " "
-    if agreement[best] == agreement[second] > 0:
-        hint = "Save it with tabs between the cells."
-        raise DataError(f"{path} splits into columns at both {best!r} and {second!r}", hint=hint)
-    return best

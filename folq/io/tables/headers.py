@@ -1,55 +1,59 @@
-"""A text file's rows to a table: telling titles, the header and the facts apart."""
+"""Rows of text to a table: telling the titles, the header and the body apart."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from operator import itemgetter
 
 from attrs import frozen
 
 from folq.errors import DataError
-from folq.io.tables.columns import are_usual_ends, listed
-from folq.io.tables.delimited import Delimited, Sheet
+from folq.io.tables.columns import listed
+from folq.io.tables.delimited import Rows
+from folq.io.tables.guessing import header_question
+from folq.io.tables.layouts import are_usual_ends, find_layout
 from folq.io.tables.table import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
 
 _TITLE_ROWS = 20
 
+type IsHeader = Callable[[Sequence[str]], bool]
 type _Row = tuple[int, list[str]]
 """A row's number, and its cells without surrounding spaces or empty ones at the end."""
 
 
 def read_table(
-    file: Delimited | Sheet, header: bool | None, is_header: Callable[[Sequence[str]], bool], strict: bool
+    file: Rows, header: bool | None, is_header: IsHeader, *, names: Sequence[str] | None = None, strict: bool = True
 ) -> Table:
     """`is_header` knows a header by its names. `header` says whether a first row with other names is one.
 
-    If `strict`, a short row is an error, and so is an unsettled one that may be a header.
+    `names` is a header from another file, for a table that has none. If `strict`, a short row is an error.
     """
     filled = ((number, _trimmed(cells)) for number, cells in enumerate(file.rows()))
     top = list(islice((row for row in filled if row[1]), SAMPLE_ROWS))
-    start = None if header is False else _known_header(file, top, is_header, header)
-    has_header = bool(header) or start is not None
+    start = None if header is False else _find_header(file, top, is_header, is_promised=bool(header))
+    has_header = start is not None or (bool(header) and names is None)
     if start is None:
-        start = _first_full_row(file, top)
+        start = _skip_titles(file, top)
     if start == len(top):
-        return Table(file.source, None, [], lambda _: iter(()), file.where)
+        return Table(file.source, None, [], lambda *_: iter(()), file.where)
     number, first = top[start]
-    body = [cells for _, cells in top[start + has_header :] if not (has_header and cells == first)]
-    widths = Counter(map(len, body))
-    # Two cells above rows of three are a broken fact, not an edge list.
-    width = 3 if not has_header and len(first) == 2 and widths[3] >= widths[2] else len(first)
-    if strict and header is None and not has_header and _may_be_header(file, number, first, body):
-        raise _unsettled(file, number, first)
-    sample = [(cells + [""] * width)[:width] for cells in body]
-    indent = min(next(i for i, cell in enumerate(cells) if cell) for cells in (first, *body))
-    rows = _Body(file, number + has_header, width, indent, first if has_header else None, strict)
-    skipped = f"skipped above: {listed([' '.join(cells).strip() for _, cells in top[:start]])}" if start else ""
-    return Table(file.source, rows.names, sample, rows.chunks, file.where, skipped)
+    if has_header:
+        names = first
+    layout = find_layout(names or ())
+    comment_mark = "#" if layout and layout.is_loose else file.comment_mark
+    rows = [cells for _, cells in top[start:] if cells != names and not _is_comment(cells, comment_mark)]
+    width = len(names) if names else _width(first, rows)
+    indent = min(next(place for place, cell in enumerate(cells) if cell) for cells in (first, *rows))
+    body = _Body(file, number + 1 if has_header else number, width, indent, names, comment_mark, strict)
+    sample = [(cells + [""] * width)[:width] for cells in rows]
+    titles = [" ".join(cells).strip() for _, cells in top[:start]]
+    return Table(file.source, names, sample, body.chunks, file.where, titles)
 
 
-def _unsettled(file: Delimited | Sheet, number: int, cells: Sequence[str]) -> DataError:
-    hint = "Pass header=True (--header) to skip it, or header=False (--no-header) if it is a fact."
-    return DataError(f"{file.where(number)}: is this a header? {listed(cells)}", hint=hint)
+def _width(first: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
+    """Two cells above rows of three are a broken fact, not an edge list."""
+    widths = Counter(map(len, rows))
+    return 3 if len(first) == 2 and widths[3] >= widths[2] else len(first)
 
 
 def _trimmed(row: list[str]) -> list[str]:
@@ -63,90 +67,100 @@ def _is_title(cells: Sequence[str]) -> bool:
     return sum(map(bool, cells)) == 1 or f"{cells[0]} ".startswith(("# ", "% "))
 
 
-def _known_header(
-    file: Delimited | Sheet, top: Sequence[_Row], is_header: Callable[[Sequence[str]], bool], header: bool | None
-) -> int | None:
+def _is_comment(cells: Sequence[str], mark: str | None) -> bool:
+    """Without a mark, only a lone cell can be one: `#1` may be the head of a fact."""
+    if len(cells) == 1:
+        return cells[0].startswith("#")
+    return mark is not None and f"{cells[0]} ".startswith(mark)
+
+
+def _find_header(file: Rows, top: Sequence[_Row], is_header: IsHeader, is_promised: bool) -> int | None:
+    """The position in `top` of the first row that has known names, and is no fact."""
     for position, (number, names) in enumerate(top[:_TITLE_ROWS]):
-        if not is_header(names) or (names[0] in "#%" and names[0] and len(top[-1][1]) < len(names)):
+        if not is_header(names) or (names[0] in ("#", "%") and len(top[-1][1]) < len(names)):
             continue
-        others = [cells for _, cells in top if cells != names]
-        if not header and len(names) == 3 and any(cells[1:2] == names[1:2] for cells in others):
-            # Its relation recurs, so `source type object` may be a fact of this graph.
-            is_first = not any(cells[1:2] == names[1:2] or not _is_title(cells) for _, cells in top[:position])
-            if not (is_first and all(map({names[0], names[2]}.isdisjoint, others))):
-                continue
-            if not are_usual_ends(names[0], names[2]):
-                raise _unsettled(file, number, names)
-        if len(names) > 2 and any(len(c) == len(names) and all(c) and not _is_title(c) for _, c in top[:position]):
+        above = [cells for _, cells in top[:position] if not _is_title(cells)]
+        if not is_promised and _is_fact(file, top, position):
+            continue
+        if len(names) > 2 and any(len(cells) == len(names) and all(cells) for cells in above):
             hint = "Remove the rows above it, or pass header=False (--no-header) if it is a fact."
             raise DataError(f"{file.where(number)}: a header below what look like facts", hint=hint)
-        if len(names) > 2 or position <= 1 or all(_is_title(cells) for _, cells in top[:position]):
+        if len(names) > 2 or position <= 1 or not above:
             return position
     return None
 
 
-def _first_full_row(file: Delimited | Sheet, top: Sequence[_Row]) -> int:
-    start = next((i for i, (_, cells) in enumerate(top[:_TITLE_ROWS]) if not _is_title(cells)), None)
+def _is_fact(file: Rows, top: Sequence[_Row], position: int) -> bool:
+    """Whether a row such as `source type object` belongs to the graph, as it does if its names recur there."""
+    number, names = top[position]
+    others = [cells for _, cells in top if cells != names]
+    ends_recur = not all(map({names[0], names[-1]}.isdisjoint, others))
+    if len(names) == 2:
+        return ends_recur and not are_usual_ends(*names) and all(any(name in row for row in others) for name in names)
+    if len(names) != 3 or not any(cells[1:2] == names[1:2] for cells in others):
+        return False
+    if ends_recur or any(cells[1:2] == names[1:2] or not _is_title(cells) for _, cells in top[:position]):
+        return True
+    if are_usual_ends(names[0], names[2]):
+        return False
+    raise header_question(file.where(number), names)
+
+
+def _skip_titles(file: Rows, top: Sequence[_Row]) -> int:
+    """The position in `top` of the table's first row."""
+    start = next((position for position, (_, cells) in enumerate(top) if not _is_title(cells)), None)
     if start is None and top:
         hint = "Each row is one fact: head, relation and tail, separated by tabs or commas."
         raise DataError(f"{file.where(top[0][0])}: only one column ({listed(top[0][1])})", hint=hint)
     relations = {cells[-2] for _, cells in top[start:] if len(cells) > 2}
-    for position, (number, cells) in enumerate(top[:start] if start else ()):
+    for position, (number, cells) in enumerate(top[:start]):
         if len(cells) == len(top[-1][1]) > 2 and cells[-2] in relations:
             return position  # A fact whose head only looks like a comment.
         # A lone cell above the table is a title, unless it looks like a fact that lost its separators.
-        if len(words := cells[-1].replace(",", " ").split()) > 1 and relations.intersection(words[1:-1] or words[1:]):
+        words = cells[-1].replace(",", " ").split()
+        if len(words) > 1 and not cells[0].startswith("#") and relations.intersection(words[1:-1] or words[1:]):
             raise DataError(f"{file.where(number)}: a head, relation or tail is missing ({listed(cells)})")
     return start or 0
 
 
-def _may_be_header(file: Delimited | Sheet, number: int, first: Sequence[str], sample: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row's names never recur, in a table where that is unusual."""
-    names, below = set(first) - {""}, [cells for cells in sample[1:] if len(cells) == len(first)]
-
-    def later_rows() -> Iterator[list[str]]:
-        return map(_trimmed, islice(file.rows(), number + 1, None))
-
-    if len(below) < 2 or not all(map(names.isdisjoint, later_rows())):
-        return False
-    if any(
-        cell and not cell.isdecimal() and all(cells[i].isdecimal() for cells in below) for i, cell in enumerate(first)
-    ):
-        return True
-    if sum(map(bool, first)) == 3:
-        relations = Counter(cells[-2] for cells in below)
-        return 2 * sum(count == 1 for count in relations.values()) < len(relations)
-    uses = Counter(chain.from_iterable(later_rows()))
-    alike = sum(all(uses[cell] == 1 for cell in cells if cell) for cells in below)
-    return 5 * alike < len(below) and not any(map(str.isdecimal, names))
-
-
 @frozen
 class _Body:
-    file: Delimited | Sheet
+    file: Rows
     start: int
     width: int
     indent: int
     """A table may start in a spreadsheet's second column."""
-    names: list[str] | None
+    names: Sequence[str] | None
+    comment_mark: str | None
     strict: bool
 
-    def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
-        rows, start, padding = islice(self.file.rows(), self.start, None), self.start, [""] * self.width
+    def chunks(self, names: Sequence[int], values: Sequence[int]) -> Iterator[Chunk]:
+        places = [*names, *values]
+        rows = islice(self.file.rows(), self.start, None)
+        start = self.start
         while chunk := list(islice(rows, ROWS_AT_ONCE)):
-            numbers: Sequence[int] = range(start, start := start + len(chunk))
-            cells = None
-            if not self.indent and set(map(len, chunk)) == {self.width}:
-                cells = _columns(chunk, columns)
+            numbers = range(start, start + len(chunk))
+            start = numbers.stop
             # Nearly every chunk is plain, and is never looked at row by row.
-            if cells is None or "" in cells[0] or (self.names and self.names[columns[0]] in cells[0]):
-                kept = [(number, row) for number, row in zip(numbers, chunk, strict=True) if self._counts(number, row)]
-                numbers, cells = [number for number, _ in kept], _columns([row + padding for _, row in kept], columns)
-            yield numbers, cells
+            if cells := self._plain_columns(chunk, places):
+                yield numbers, cells
+                continue
+            kept = {number: row for number, row in zip(numbers, chunk, strict=True) if self._is_data(number, row)}
+            yield list(kept), _columns([row + [""] * self.width for row in kept.values()], places)
 
-    def _counts(self, number: int, row: list[str]) -> bool:
+    def _plain_columns(self, chunk: Sequence[list[str]], places: Sequence[int]) -> list[list[str]] | None:
+        if self.indent or set(map(len, chunk)) != {self.width}:
+            return None
+        if self.comment_mark and "#" in "".join(map(itemgetter(0), chunk)):
+            return None
+        cells = _columns(chunk, places)
+        may_repeat_header = self.names and self.names[places[0]] in cells[0]
+        return None if may_repeat_header or "" in cells[0] else cells
+
+    def _is_data(self, number: int, row: list[str]) -> bool:
         cells = _trimmed(row)
-        if not cells or cells == self.names:  # Files that were joined end to end repeat their header.
+        # Files that were joined end to end repeat their header.
+        if not cells or cells == self.names or _is_comment(cells, self.comment_mark):
             return False
         if len(cells) > self.width or any(cells[: self.indent]):
             problem = f"more than {self.width - self.indent} cells"
@@ -158,5 +172,5 @@ class _Body:
         raise DataError(f"{self.file.where(number)}: {problem} ({listed(cells)})", hint=hint)
 
 
-def _columns(rows: Sequence[Sequence[str]], columns: Sequence[int]) -> list[list[str]]:
-    return [list(map(str.strip, map(itemgetter(column), rows))) for column in columns]
+def _columns(rows: Sequence[Sequence[str]], places: Sequence[int]) -> list[list[str]]:
+    return [list(map(str.strip, map(itemgetter(place), rows))) for place in places]

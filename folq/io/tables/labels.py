@@ -1,76 +1,154 @@
-"""Labels from a two-column file, a node table, KGTK or a mapping."""
+"""Labels, types and descriptions for the names that a graph already has. They add no entities and no facts."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import compress
 from typing import Any
+
+from attrs import evolve
 
 from folq.errors import DataError
 from folq.graph.builder import GraphBuilder
-from folq.io.tables.columns import fold, listed, place_of
+from folq.io.tables.cells import kgtk_text
+from folq.io.tables.columns import parse_heading, place_of
+from folq.io.tables.layouts import KGTK, find_layout
+from folq.io.tables.nodes import NodeColumns, describe_nodes, find_node_columns, node_rows, roles_note
 from folq.io.tables.records import as_name
 from folq.io.tables.table import Table
 
-_IDS = ("node1", "~id", ":id", "id", "nodeid", "entityid", "qid", "iri", "uri", "entity", "node", "key")
-# Neptune's ~label and Neo4j's :LABEL are the node's type.
-_LABELS = ("node2", "name", "label", "rdfs:label", "title")
-_KGTK_TEXT = re.compile(r"""(['"])(.*)\1(?:@([\w-]+))?""", re.DOTALL)
-_HOW_TO_CHOOSE = 'Choose the labels\' column with label_column="NAME" or --label-column NAME.'
-
 type Label = tuple[str, str, bool]
-"""A name, its label, and whether to show this one before others."""
+"""A name, its text, and whether to show this one before others."""
+
+_KGTK_TYPES = ("rdf:type", "type")
 
 
-def is_labels_header(cells: Sequence[str], label_column: str | int | None) -> bool:
-    folded = set(map(fold, cells))
-    return not folded.isdisjoint(_IDS) or (isinstance(label_column, str) and fold(label_column) in folded)
+def add_labels(labels: Iterable[Label], source: str, into: GraphBuilder) -> None:
+    _report(source, "label", *_add_known(labels, into.add_label, into), into)
 
 
-def add_labels(labels: Iterator[Label], source: str, into: GraphBuilder) -> None:
+def add_descriptions(descriptions: Iterable[Label], source: str, into: GraphBuilder) -> None:
+    """They replace those from a table of nodes or labels."""
+    preferred = ((name, text, True) for name, text, _ in descriptions)
+    _report(source, "description", *_add_known(preferred, into.add_description, into), into)
+
+
+def _add_known(texts: Iterable[Label], add: Callable[[str, str, bool], None], into: GraphBuilder) -> tuple[int, int]:
+    """The number of texts that were used, and of those that were not."""
+    entities = into.entities
     used = unused = 0
-    for name, label, preferred in labels:
-        if label and (name in into.entities or name in into.relations):
-            into.add_label(name, label, preferred)
+    for name, text, preferred in texts:
+        if text and (name in entities or name in into.relations):
+            add(name, text, preferred)
             used += 1
-        else:
-            unused += bool(label)
+        elif text:
+            unused += 1
+    return used, unused
+
+
+def _report(source: str, what: str, used: int, unused: int, into: GraphBuilder, details: str = "") -> None:
     if not used:
         hint = "Its id column, or else its first, must hold names as the facts spell them."
-        raise DataError(f"{source} has no label for any name in the graph", hint=hint)
-    into.notes.append(
-        f"{source}: {used:,} labels" + (f"; {unused:,} more are for names with no facts" if unused else "")
-    )
+        raise DataError(f"{source} has no {what} for any name in the graph", hint=hint)
+    parts = [f"{source}: {used:,} {what}s", details]
+    if unused:
+        parts.append(f"{unused:,} more are for names with no facts")
+    into.notes.append("; ".join(filter(None, parts)))
 
 
-def mapping_labels(labels: Mapping[Any, Any]) -> Iterator[Label]:
-    for key, value in labels.items():
-        if (name := as_name(key)) is None or (label := as_name(value)) is None:
-            raise DataError(f"labels must map names to text, not {key!r:.60} to {value!r:.60}")
-        yield name, label, False
+def mapping_texts(texts: Mapping[Any, Any], what: str) -> Iterator[Label]:
+    for key, value in texts.items():
+        if (name := as_name(key)) is None or (text := as_name(value)) is None:
+            raise DataError(f"{what} must map names to text, not {key!r:.60} to {value!r:.60}")
+        yield name, text, False
 
 
-def table_labels(table: Table, label_column: str | int | None) -> Iterator[Label]:
+def add_table_labels(table: Table, label_column: str | int | None, into: GraphBuilder) -> None:
     if not table.sample:
+        _report(table.source, "label", 0, 0, into)
+    elif find_layout(table.headings) is KGTK and label_column in (None, KGTK.tail):
+        add_labels(_kgtk_texts(table, "label"), table.source, into)
+        add_kgtk_texts(table, into)
+    else:
+        _describe_known(table, _label_columns(table, label_column, into), "label", into)
+
+
+def add_table_descriptions(table: Table, into: GraphBuilder) -> None:
+    if not table.sample:
+        _report(table.source, "description", 0, 0, into)
+    if find_layout(table.headings) is KGTK:
+        _report(
+            table.source,
+            "description",
+            *_add_known(_kgtk_texts(table, "description"), into.add_description, into),
+            into,
+        )
         return
-    folded = list(map(fold, table.names or [""] * len(table.sample[0])))
-    key = next((folded.index(name) for name in _IDS if name in folded), 0)
-    if label_column is not None:
-        value = place_of(label_column, table.names or folded)
-    else:
-        other = 1 - key if len(folded) == 2 and folded[1 - key] not in ("~label", ":label") else None
-        value = next((folded.index(name) for name in _LABELS if name in folded), other)
-    if value is None:
-        shown = listed(table.names or table.sample[0])
-        raise DataError(f"{table.source}: cannot tell which column holds the labels: {shown}", hint=_HOW_TO_CHOOSE)
-    if folded[value] == "node2" and "label" in folded:
-        for _, columns in table.chunks([key, folded.index("label"), value]):
-            yield from (_kgtk_label(name, text) for name, kind, text in zip(*columns, strict=True) if kind == "label")
-    else:
-        for _, columns in table.chunks([key, value]):
-            yield from ((name, label, False) for name, label in zip(*columns, strict=True))
+    columns = find_node_columns(table, None, into)
+    place = _second_of_two(table, columns) if columns.description is None else columns.description
+    if place is None:
+        hint = "Give a table of two columns, the name and its text, or call the column `description`."
+        raise DataError(f"{table.source}: cannot tell which column holds the text: {table.first_row()}", hint=hint)
+    _describe_known(table, evolve(columns, labels=(), types=(), description=place), "description", into)
 
 
-def _kgtk_label(name: str, text: str) -> Label:
-    """KGTK writes `'it\\'s'@en`."""
-    if (match := _KGTK_TEXT.fullmatch(text)) is None:
-        return name, text, False
-    return name, re.sub(r"""\\(['"|\\])""", r"\1", match[2]), match[3] == "en"
+def _label_columns(table: Table, label_column: str | int | None, into: GraphBuilder) -> NodeColumns:
+    chosen = None if label_column is None else place_of(label_column, table.headings)
+    columns = find_node_columns(table, chosen, into)
+    if chosen is not None or (label_column is None and columns.labels):
+        return columns
+    if label_column is None:
+        second = _second_of_two(table, columns)
+        if second is not None and second not in columns.types:
+            return evolve(columns, labels=[second])
+        has_own_types = any(table.folded[place][0].isalpha() for place in columns.types)
+        if has_own_types and not columns.others:
+            return columns
+    hint = 'Choose it with label_column="NAME" or --label-column NAME, or give the table as nodes= or --nodes.'
+    raise DataError(f"{table.source}: cannot tell which column holds the labels: {table.first_row()}", hint=hint)
+
+
+def _second_of_two(table: Table, columns: NodeColumns) -> int | None:
+    others = [place for place in table.used_places() if place != columns.key]
+    if table.names:  # pandas writes its row numbers in a column with no name.
+        others = [place for place in others if table.folded[place]] or others
+    return others[0] if len(others) == 1 else None
+
+
+def _describe_known(table: Table, columns: NodeColumns, what: str, into: GraphBuilder) -> None:
+    """A Neo4j id that the facts use in another id space is another node."""
+    space = parse_heading(table.headings[columns.key]).id_space
+    entities = into.entities
+    used = unused = 0
+    for _, names, cells in node_rows(table, columns, ()):
+        known = [name in entities or name in into.relations for name in names]
+        if space:
+            known = [
+                is_known and into.spaces.get(name, space) == space for name, is_known in zip(names, known, strict=True)
+            ]
+        cells = {place: list(compress(column, known)) for place, column in cells.items()}
+        describe_nodes(table, columns, list(compress(names, known)), cells, into)
+        used += sum(map(any, zip(*cells.values(), strict=True)))
+        unused += known.count(False)
+    _report(table.source, what, used, unused, into, roles_note(table, columns) if table.names else "")
+
+
+def add_kgtk_texts(table: Table, into: GraphBuilder) -> None:
+    """KGTK keeps labels, descriptions and types as edges."""
+    for name, kind, cell in _kgtk_edges(table):
+        if kind in _KGTK_TYPES:
+            into.add_type(name, cell)
+        elif kind in ("label", "description"):
+            text, language = kgtk_text(cell)
+            add = into.add_label if kind == "label" else into.add_description
+            add(name, text, language == "en")
+
+
+def _kgtk_texts(table: Table, wanted: str) -> Iterator[Label]:
+    for name, kind, cell in _kgtk_edges(table):
+        if kind == wanted:
+            text, language = kgtk_text(cell)
+            yield name, text, language == "en"
+
+
+def _kgtk_edges(table: Table) -> Iterator[tuple[str, ...]]:
+    for _, columns in table.chunks([table.folded.index(name) for name in ("node1", "label", "node2")], ()):
+        yield from zip(*columns, strict=True)

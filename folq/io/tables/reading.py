@@ -1,24 +1,39 @@
 """Reading facts, nodes, labels and descriptions from files, data frames and rows of cells."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from attrs import field, frozen
 
+from folq.errors import DataError
 from folq.graph.builder import EDGE, GraphBuilder
-from folq.io.files import format_of
-from folq.io.tables import table
-from folq.io.tables.columns import looks_like_header, parse_choice
-from folq.io.tables.delimited import Delimited, Sheet
-from folq.io.tables.headers import read_table
-from folq.io.tables.labels import add_labels, is_labels_header, mapping_labels, table_labels
+from folq.io.files import decode, format_of, read_bytes
+from folq.io.tables.columns import fold, listed, parse_choice, place_of
+from folq.io.tables.delimited import Delimited, Rows, Sheet
+from folq.io.tables.facts import add_facts
+from folq.io.tables.flags import find_confidence
+from folq.io.tables.guessing import check_first_row
+from folq.io.tables.headers import IsHeader, read_table
+from folq.io.tables.labels import (
+    add_descriptions,
+    add_kgtk_texts,
+    add_labels,
+    add_table_descriptions,
+    add_table_labels,
+    mapping_texts,
+)
+from folq.io.tables.layouts import APOC, KGTK, find_layout, is_facts_header
+from folq.io.tables.nodes import IDS, add_nodes, check_nodes_header, is_nodes_header
+from folq.io.tables.notations import add_interactions, markdown_sheet, networkx_sheet
 from folq.io.tables.records import frame_table, json_table, parquet_table
+from folq.io.tables.roles import find_roles
+from folq.io.tables.table import Table
 
-type Source = Path | Sheet | Any
-"""A file, rows of cells, or a data frame."""
+type Source = Path | Sheet | Table | Any
+"""A file, rows of cells, a table or a data frame."""
 
 _RECORD_READERS = {
     "jsonl": json_table,
@@ -29,6 +44,7 @@ _RECORD_READERS = {
 }
 TABLE_FORMATS = ("", "tsv", "csv", "txt", *_RECORD_READERS)
 """The suffixes that a table usually has. A file with any other is read as delimited text."""
+_LONGEST_HEADER = 1 << 16
 
 
 @frozen
@@ -43,29 +59,76 @@ class TableOptions:
 
 def read_facts(sources: Sequence[Source], options: TableOptions, into: GraphBuilder) -> None:
     """Give all the tables of one split at once: one may be the header of the next."""
-    for source, edge in zip(sources, edge_names(sources), strict=True):
-        found = _open(source, options.header, partial(looks_like_header, choice=options.columns), strict=True)
-        table.read_facts(found, options.columns, edge, into)
+    is_header = partial(_is_facts_header, options=options)
+    bodies = _with_headers(sources, is_header)
+    lacking_confidence = []
+    for (source, names), edge in zip(bodies, edge_names([source for source, _ in bodies]), strict=True):
+        opened = _open(source)
+        if isinstance(source, Path) and isinstance(opened, Delimited) and _is_sif(source, opened, options):
+            add_interactions(opened, into)
+            continue
+        table = _as_table(opened, options.header, is_header, names=names)
+        if not table.sample:
+            continue
+        if table.names is None and options.header is None and not isinstance(opened, Table):
+            check_first_row(table)
+        confidence = find_confidence(table, options.confidence)
+        if confidence is None:
+            lacking_confidence.append(table.source + ": " + table.first_row())
+        _read_fact_table(table, options, confidence, edge, into)
+    if options.confidence is not None and bodies and len(lacking_confidence) == len(bodies):
+        raise DataError(f"there is no column {options.confidence!r:.60} of confidences in {lacking_confidence[0]}")
+
+
+def _read_fact_table(
+    table: Table, options: TableOptions, confidence: int | None, edge: str, into: GraphBuilder
+) -> None:
+    roles = find_roles(table, options.columns, confidence)
+    if roles.layout is APOC and "_id" in table.folded:
+        add_nodes(table, options.label_column, into)
+    add_facts(table, roles, edge, into)
+    if roles.layout is KGTK and options.columns is None:
+        add_kgtk_texts(table, into)
 
 
 def read_nodes(sources: Sequence[Source], options: TableOptions, into: GraphBuilder) -> None:
-    """Call it after the facts are read, and before the builder's `take` for the training split."""
-    raise NotImplementedError
+    """Call it after the facts are read. Attributes join the split that is being read."""
+    has_label_column = options.label_column is None or not sources
+    is_header = partial(is_nodes_header, label_column=options.label_column)
+    for source, names in _with_headers(sources, is_header):
+        table = _as_table(_open(source, of_nodes=True), True, is_header, names=names)
+        if not table.sample:
+            raise DataError(f"{table.source} has no nodes", hint="It needs a header, and a row for each entity.")
+        if find_layout(table.headings) is KGTK:  # It may describe its nodes by edges.
+            _read_fact_table(table, TableOptions(), None, EDGE, into)
+            continue
+        check_nodes_header(table, into)
+        add_nodes(table, options.label_column, into)
+        if options.label_column is not None and place_of(options.label_column, table.headings) is not None:
+            has_label_column = True
+    if not has_label_column:
+        raise DataError(f"the nodes have no column {options.label_column!r:.60} of labels", hint="Check label_column.")
 
 
 def read_labels(sources: Sequence[Source | Mapping[Any, Any]], options: TableOptions, into: GraphBuilder) -> None:
     """Call it after the facts and nodes are read."""
-    for source in sources:
+    is_header = partial(_is_texts_header, label_column=options.label_column, into=into)
+    for source, names in _with_headers(sources, is_header):
         if isinstance(source, Mapping):
-            add_labels(mapping_labels(source), "labels", into)
+            add_labels(mapping_texts(source, "labels"), "labels", into)
         else:
-            found = _open(source, None, partial(is_labels_header, label_column=options.label_column), strict=False)
-            add_labels(table_labels(found, options.label_column), found.source, into)
+            table = _as_table(_open(source, of_nodes=True), None, is_header, names=names, strict=False)
+            add_table_labels(table, options.label_column, into)
 
 
 def read_descriptions(sources: Sequence[Source | Mapping[Any, Any]], options: TableOptions, into: GraphBuilder) -> None:
     """Call it after the facts and nodes are read."""
-    raise NotImplementedError
+    is_header = partial(_is_texts_header, label_column=None, into=into)
+    for source in sources:
+        if isinstance(source, Mapping):
+            add_descriptions(mapping_texts(source, "descriptions"), "descriptions", into)
+        else:
+            add_table_descriptions(_as_table(_open(source, of_nodes=True), None, is_header, strict=False), into)
 
 
 def edge_names(sources: Sequence[Source]) -> list[str]:
@@ -75,11 +138,81 @@ def edge_names(sources: Sequence[Source]) -> list[str]:
     return [stem if stem and len(kinds) > 1 else EDGE for stem in stems]
 
 
-def _open(source: Source, header: bool | None, is_header: Callable[[Sequence[str]], bool], strict: bool) -> table.Table:
-    if isinstance(source, Sheet):
-        return read_table(source, header, is_header, strict)
+def _is_facts_header(cells: Sequence[str], options: TableOptions) -> bool:
+    folded = set(map(fold, cells))
+    if chosen := [fold(str(part)) for part in options.columns or () if not str(part).isdecimal()]:
+        return folded.issuperset(chosen)
+    if isinstance(options.confidence, str) and not options.confidence.isdecimal():
+        return fold(options.confidence) in folded or is_facts_header(cells)
+    return is_facts_header(cells) or not folded.isdisjoint(("~id", ":id"))
+
+
+def _is_texts_header(cells: Sequence[str], label_column: str | int | None, into: GraphBuilder) -> bool:
+    """A row that starts with one of the graph's names is no header, though its label be `entity` or `name`."""
+    return is_nodes_header(cells, label_column) and (fold(cells[0]) in IDS or cells[0] not in into.entities)
+
+
+def _is_sif(path: Path, opened: Delimited, options: TableOptions) -> bool:
+    """Some files of that name have a header, and are then tables like any other."""
+    if format_of(path) != "sif":
+        return False
+    first = next((line for line in opened.lines() if line.strip() and not line.startswith("# ")), "")
+    return options.columns is None and not options.header and not is_facts_header(re.split(r"[\s,;]+", first))
+
+
+def _with_headers(sources: Sequence[Source], is_header: IsHeader) -> list[tuple[Source, Sequence[str] | None]]:
+    """Each source that is more than a header, with the header from another file that it may need."""
+    if len(sources) < 2:
+        return [(source, None) for source in sources]
+    headers = [_lone_header(source, is_header) for source in sources]
+    found = [names for names in headers if names]
+    current = found[0] if len(found) == 1 else None
+    if len(found) > 1 and headers[0] is None and headers[-1] is not None:
+        problem = f"cannot tell which files belong to the header in {sources[-1]}: {listed(found[-1])}"
+        raise DataError(problem, hint="Give each header file just before the files that it describes.")
+    bodies = []
+    for source, names in zip(sources, headers, strict=True):
+        if names:
+            current = names
+        else:
+            bodies.append((source, current))
+    return bodies
+
+
+def _lone_header(source: Source, is_header: IsHeader) -> Sequence[str] | None:
+    """The one row of a file such as Neo4j's `roles_header.csv`. An empty table with usual names is not that."""
+    if not isinstance(source, Path) or not source.is_file() or source.stat().st_size > _LONGEST_HEADER:
+        return None
+    if not isinstance(opened := _open(source), Delimited):
+        return None
+    rows = [[cell.strip() for cell in row] for row in opened.rows() if any(row)]
+    if len(rows) != 1:
+        return None
+    is_of_tool = is_header(rows[0]) and any(fold(name).startswith((":", "~")) for name in rows[0])
+    return rows[0] if is_of_tool or "header" in source.name.casefold() else None
+
+
+def _open(source: Source, of_nodes: bool = False) -> Rows | Table:
+    if isinstance(source, Sheet | Table):
+        return source
     if not isinstance(source, Path):
-        return frame_table(source)
+        return frame_table(source, with_index=of_nodes)
     if reader := _RECORD_READERS.get(format_of(source)):
         return reader(source)
-    return read_table(Delimited(source), header, is_header, strict)
+    data = read_bytes(source)
+    text = decode(data, source)
+    name = str(source)
+    return markdown_sheet(name, text) or networkx_sheet(name, text) or Delimited(name, data, text)
+
+
+def _as_table(
+    opened: Rows | Table,
+    header: bool | None,
+    is_header: IsHeader,
+    *,
+    names: Sequence[str] | None = None,
+    strict: bool = True,
+) -> Table:
+    if isinstance(opened, Table):
+        return opened
+    return read_table(opened, opened.has_header or header, is_header, names=names, strict=strict)

@@ -2,8 +2,10 @@
 
 import io
 import json
-from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,14 @@ lazy import pyarrow
 lazy import pyarrow.parquet
 
 from folq.errors import DataError
+from folq.graph.values import cell_text
 from folq.io.files import decode, read_bytes
 from folq.io.tables.columns import listed
-from folq.io.tables.table import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
+from folq.io.tables.table import ITEM_SEPARATOR, ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
 
 _FRAME_ROWS_AT_ONCE = 1 << 16
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str)  # So `1e5` stays as it was written.
+_JSON_KEY = re.compile(r'[{,]\s*"([^"]*)"\s*:')
 
 
 def as_name(value: object) -> str | None:
@@ -31,8 +35,10 @@ def is_frame(source: object) -> bool:
     return hasattr(type(source), "columns")
 
 
-def frame_table(frame: Any, source: str = "the DataFrame") -> Table:
-    """Of pandas, polars or Arrow."""
+def frame_table(frame: Any, source: str = "the DataFrame", with_index: bool = False) -> Table:
+    """Of pandas, polars or Arrow. If `with_index`, a pandas index that does more than count the rows is a column."""
+    if with_index and hasattr(type(frame), "iloc") and _index_has_names(frame):
+        frame = frame.reset_index(names=[name or "" for name in frame.index.names])
     if hasattr(type(frame), "collect_schema") and not hasattr(type(frame), "height"):
         frame = frame.collect()
     titles = list(frame.column_names if hasattr(type(frame), "column_names") else frame.columns)
@@ -46,10 +52,11 @@ def frame_table(frame: Any, source: str = "the DataFrame") -> Table:
     def where(row: int) -> str:
         return f"{source}, row {row}"
 
-    def chunks(columns: Sequence[int]) -> Iterator[Chunk]:
+    def chunks(named: Sequence[int], valued: Sequence[int]) -> Iterator[Chunk]:
         for start in range(0, len(frame), _FRAME_ROWS_AT_ONCE):
             numbers = range(start, min(start + _FRAME_ROWS_AT_ONCE, len(frame)))
-            yield _named(numbers, [values(place, start, len(numbers)) for place in columns], where)
+            columns = [values(place, start, len(numbers)) for place in (*named, *valued)]
+            yield _as_chunk(numbers, columns, len(named), where)
 
     sample = list(zip(*(_as_text(values(place, 0, SAMPLE_ROWS)) for place in range(len(titles))), strict=True))
     names = None if titles == list(range(len(titles))) else list(map(str, titles))
@@ -59,8 +66,12 @@ def frame_table(frame: Any, source: str = "the DataFrame") -> Table:
     return Table(source, names, sample, chunks, where)
 
 
-def parquet_table(path: Path) -> Table:
+def _index_has_names(frame: Any) -> bool:
+    index = frame.index
+    return (any(index.names) or index.dtype.kind not in "iu") and set(index.names).isdisjoint(frame.columns)
 
+
+def parquet_table(path: Path) -> Table:
     try:
         table = pyarrow.parquet.read_table(pyarrow.BufferReader(read_bytes(path)))
     except (pyarrow.ArrowException, OSError) as error:
@@ -74,6 +85,7 @@ def json_table(path: Path) -> Table:
     text, whole = decode(data, path), None
     if "".join(text[:1000].split()).startswith(("[{", "[[")):
         whole, unit = _parse_json(text, 1, path), "record"
+    all_keys = set(_JSON_KEY.findall(text))
     del text
 
     def records() -> Iterator[tuple[int, Any]]:
@@ -93,16 +105,31 @@ def json_table(path: Path) -> Table:
         hint = 'Give one fact a line, as in {"head": "Brazil", "relation": "borders", "tail": "Peru"}.'
         raise DataError(f"{where(number)}: not a record like the first: {record!r:.200}", hint=hint)
 
-    def chunks(columns: Sequence[int]) -> Iterator[Chunk]:
+    def chunks(named: Sequence[int], valued: Sequence[int]) -> Iterator[Chunk]:
         remaining = records()
         while chunk := list(islice(remaining, ROWS_AT_ONCE)):
             rows = [cells(*record) for record in chunk]
-            yield _named([number for number, _ in chunk], [[row[c] for row in rows] for c in columns], where)
+            columns = [[row[place] for row in rows] for place in (*named, *valued)]
+            yield _as_chunk([number for number, _ in chunk], columns, len(named), where)
 
     top = list(islice(records(), SAMPLE_ROWS))
-    keys = chain.from_iterable(record for _, record in top if isinstance(record, dict))
-    names = list(dict.fromkeys(keys)) if top and isinstance(top[0][1], dict) else None
+    names = None
+    if top and isinstance(top[0][1], dict):
+        firsts = _first_uses(top)
+        if not all_keys <= firsts.keys():  # A key such as `negated` may first appear late.
+            firsts = _first_uses(records())
+            top += {number: (number, record) for number, record in firsts.values() if number > top[-1][0]}.values()
+        names = list(firsts)
     return Table(str(path), names, [_as_text(cells(*record)) for record in top], chunks, where)
+
+
+def _first_uses(records: Iterable[tuple[int, Any]]) -> dict[str, tuple[int, Any]]:
+    """Each key, and the first record that has it."""
+    firsts: dict[str, tuple[int, Any]] = {}
+    for number, record in records:
+        for key in record if isinstance(record, dict) else ():
+            firsts.setdefault(key, (number, record))
+    return firsts
 
 
 def _parse_json(text: str, line: int, path: Path) -> Any:
@@ -114,21 +141,33 @@ def _parse_json(text: str, line: int, path: Path) -> Any:
         raise DataError(f"{path}, line {line}: not JSON: {getattr(error, 'msg', error)}", hint=hint) from None
 
 
-def _as_text(values: Sequence[Any]) -> list[str]:
-    return ["" if _is_missing(value) else str(value) for value in values]
+def _as_chunk(numbers: Sequence[int], columns: list[list[Any]], named: int, where: Callable[[int], str]) -> Chunk:
+    """The first `named` columns must hold names."""
+    names = [_as_names(numbers, values, where) for values in columns[:named]]
+    return numbers, names + list(map(_as_text, columns[named:]))
 
 
-def _is_missing(value: Any) -> bool:
-    return not isinstance(value, str) and (value is None or str(value) in ("nan", "<NA>", "NaT"))
+def _as_names(numbers: Sequence[int], values: list[Any], where: Callable[[int], str]) -> list[str]:
+    if set(map(type, values)) == {str}:
+        return values
+    names = [as_name(value) or "" for value in values]
+    for number, value, name in zip(numbers, values, names, strict=True):
+        if not name and (isinstance(value, list | dict) or _cell(value)):
+            hint = "A name is text or a whole number. Read or convert the column as text, so that 007 stays 007."
+            raise DataError(f"{where(number)}: {value!r:.60} is not a name", hint=hint)
+    return names
 
 
-def _named(numbers: Sequence[int], columns: list[list[Any]], where: Callable[[int], str]) -> Chunk:
-    for place, values in enumerate(columns):
-        if set(map(type, values)) == {str}:
-            continue
-        columns[place] = [as_name(value) or "" for value in values]
-        for number, value, name in zip(numbers, values, columns[place], strict=True):
-            if not name and not _is_missing(value) and not isinstance(value, str):
-                hint = "A name is text or a whole number. Read or convert the column as text, so that 007 stays 007."
-                raise DataError(f"{where(number)}: {value!r:.60} is not a name", hint=hint)
-    return numbers, columns
+def _as_text(values: list[Any]) -> list[str]:
+    types = set(map(type, values))
+    if types == {int}:
+        return list(map(str, values))
+    return values if types == {str} else list(map(_cell, values))
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else str(value)
+    if isinstance(value, list | tuple | np.ndarray):
+        return ITEM_SEPARATOR.join(map(_cell, value))
+    return json.dumps(value, default=str, skipkeys=True) if isinstance(value, dict) else cell_text(value)
