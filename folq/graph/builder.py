@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import compress, count, repeat
+from itertools import chain, compress, count, repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,20 @@ import numpy as np
 lazy import pyarrow
 
 from folq.errors import DataError
+from folq.graph import values
 from folq.graph.aliases import Aliases
 from folq.graph.graph import Graph
 from folq.graph.sets import Floats, Ids
 from folq.graph.types import Types
-from folq.graph.values import cell_text, value_name
 from folq.graph.vocabulary import Vocabulary
 
 EDGE = "edge"
 """The relation of an edge list."""
 _NAMES_IN_CACHE = 100_000  # A larger dictionary outgrows the processor's cache, and a look-up takes ten times as long.
+_MISSING = {"text": {""}, None: {"", "NaN"}, "number": {"", "NaN", "nan"}}  # `nan` is also a word, and a language.
 
 
-def _numbers(ids: dict[str, int], names: Iterable[str], size: int) -> Ids:
+def _ids(ids: dict[str, int], names: Iterable[str], size: int) -> Ids:
     return np.fromiter(map(ids.__getitem__, names), np.int64, size)
 
 
@@ -36,7 +37,7 @@ class GraphBuilder:
 
     def __init__(self) -> None:
         self.relations = _numbering()
-        self.labels: dict[str, list[str]] = defaultdict(list)
+        self.labels: dict[str, tuple[str, ...]] = {}
         self.descriptions: dict[str, str] = {}
         self.prefixes: dict[str, list[str]] = defaultdict(list)
         self.rdf_files = 0
@@ -50,6 +51,9 @@ class GraphBuilder:
         self._published: Path | None = None
         self.spaces: dict[str, str] = {}
         """The id space that Neo4j's files put each name in."""
+        # Millions of numbers would swamp the dictionary. Until `build`, a fact's tail ~i stands for the ith of these.
+        self._number_cells: list[Floats] = []
+        self._number_count = 0
         # The facts of the split that is being read, chunk by chunk.
         self._ends: list[Ids] = []
         self._waiting: list[Any] = []
@@ -61,8 +65,8 @@ class GraphBuilder:
         """Holds all that the graph does, under the same ids."""
         builder, aliases = cls(), graph.entity_names.aliases
         builder.add_entities(graph.entities)
-        _numbers(builder.relations, graph.relations, len(graph.relations))
-        builder.labels.update((name, list(labels)) for name, labels in aliases.labels.items())
+        _ids(builder.relations, graph.relations, len(graph.relations))
+        builder.labels.update((name, tuple(labels)) for name, labels in aliases.labels.items())
         builder.prefixes.update((prefix, list(iris)) for prefix, iris in aliases.prefixes.items())
         builder.descriptions = dict(graph.descriptions)
         types, entities = graph.entity_types.members.pairs()
@@ -88,15 +92,15 @@ class GraphBuilder:
         self._confidences.append(None if confidences is None else _checked(confidences, heads, tails))
         ends = [""] * (2 * len(heads))  # Side by side, so that ids follow the order of first appearance.
         ends[::2], ends[1::2] = heads, tails
-        self._relations.append(_numbers(self.relations, relations, len(heads)))
+        self._relations.append(_ids(self.relations, relations, len(heads)))
         if len(self._entities) < _NAMES_IN_CACHE:
-            self._ends.append(_numbers(self._entities, ends, len(ends)))
+            self._ends.append(_ids(self._entities, ends, len(ends)))
             return
         try:
             self._waiting.append(pyarrow.array(ends, pyarrow.large_string()))
         except UnicodeEncodeError:  # Half a surrogate pair, which Arrow cannot hold.
             self._number_waiting()
-            self._ends.append(_numbers(self._entities, ends, len(ends)))
+            self._ends.append(_ids(self._entities, ends, len(ends)))
 
     def add_triples(self, triples: Sequence[Sequence[str]]) -> None:
         if triples:
@@ -109,25 +113,38 @@ class GraphBuilder:
 
         `kind` is the column's declared type, if it has one: text, number or date.
         """
-        texts = list(map(cell_text, cells))
-        missing = {None: ("", "NaN"), "text": ("",)}.get(kind, ("", "NaN", "nan"))
-        filled = [text not in missing for text in texts]
-        tails = [value_name(text, kind) or text for text in compress(texts, filled)]
-        self.add(list(compress(heads, filled)), repeat(relation), tails)
+        texts = cells if set(map(type, cells)) == {str} else list(map(values.cell_text, cells))
+        missing = _MISSING.get(kind, _MISSING["number"])
+        if not missing.isdisjoint(texts):
+            filled = [text not in missing for text in texts]
+            heads, texts = list(compress(heads, filled)), list(compress(texts, filled))
+        if not texts:
+            return
+        head_ids = _ids(self.entities, heads, len(texts))
+        if kind in (None, "number") and (numbers := values.plain_numbers(texts)) is not None:
+            tail_ids = ~np.arange(self._number_count, self._number_count + len(numbers))
+            self._number_count += len(numbers)
+            self._number_cells.append(numbers)
+        else:
+            tail_ids = _ids(self._entities, map(values.cell_name, texts, repeat(kind)), len(texts))
+        self._ends.append(np.stack([head_ids, tail_ids], axis=1).ravel())
+        self._relations.append(np.full(len(texts), self.relations[relation]))
+        self._confidences.append(None)
 
     def add_entity(self, name: str) -> None:
         self.entities[name]
 
     def add_entities(self, names: Sequence[str]) -> None:
-        _numbers(self.entities, names, len(names))
+        _ids(self.entities, names, len(names))
 
     def add_label(self, name: str, label: str, preferred: bool = False) -> None:
-        if label and label not in (labels := self.labels[name]):
-            labels.insert(0 if preferred else len(labels), label)
+        if label and label not in (labels := self.labels.get(name, ())):
+            self.labels[name] = (label, *labels) if preferred else (*labels, label)
 
     def add_labels(self, names: Sequence[str], labels: Sequence[str]) -> None:
         for name, label in zip(names, labels, strict=True):
-            self.add_label(name, label)
+            if label and self.labels.setdefault(name, (label,))[0] != label:
+                self.add_label(name, label)
 
     def add_type(self, name: str, type_name: str) -> None:
         self.add_types([name], [type_name])
@@ -171,26 +188,45 @@ class GraphBuilder:
         if self._waiting:
             chunks, self._waiting = pyarrow.chunked_array(self._waiting).dictionary_encode().chunks, []
             names = chunks[-1].dictionary.to_pylist()
-            numbers = _numbers(self._entities, names, len(names))
+            numbers = _ids(self._entities, names, len(names))
             self._ends += [numbers[chunk.indices.to_numpy()] for chunk in chunks]
 
+    def _name_numbers(self) -> list[str]:
+        """Give the facts their numbers' ids. Returns the new names, which follow those of the dictionary."""
+        if not self._number_cells:
+            return []
+        numbers, kinds = np.unique(np.concatenate(self._number_cells), return_inverse=True)
+        names = values.number_names(numbers)
+        named = {name: self._entities[name] for name in filter(values.is_value, self._entities)}
+        ids = np.fromiter(map(named.get, names, repeat(-1)), np.int64, len(names))
+        is_new = ids < 0
+        ids[is_new] = len(self._entities) + np.arange(is_new.sum())
+        for facts in self.splits.values():
+            rows = np.flatnonzero(facts[:, 2] < 0)
+            facts[rows, 2] = ids[kinds[~facts[rows, 2]]]
+        return list(compress(names, is_new.tolist()))
+
     def build(self) -> Graph:
-        """Facts that are in no split yet join `train`."""
+        """Facts that are in no split yet join `train`. This uses the builder up."""
         if self._relations or "train" not in self.splits:
             self.end_split("train")
         type_ids = _numbering()
-        types = _numbers(type_ids, self._types, len(self._types))
+        types = _ids(type_ids, self._types, len(self._types))
         typed = np.fromiter(map(self._entities.get, self._typed, repeat(-1)), np.int64, len(self._typed))
 
+        others = {*self.relations, *type_ids}
+
         def of_known[T](texts: dict[str, T]) -> dict[str, T]:
-            known = self._entities, self.relations, type_ids
-            return {name: text for name, text in texts.items() if text and any(name in names for names in known)}
+            return {name: text for name, text in texts.items() if name in self._entities or name in others}
 
         aliases = Aliases(of_known(self.labels), dict(self.prefixes), self.rdf_files > 0)
-        entities, relations = Vocabulary(self._entities, aliases), Vocabulary(self.relations, aliases)
+        entities = Vocabulary(chain(self._entities, self._name_numbers()), aliases)
+        relations = Vocabulary(self.relations, aliases)
+        descriptions = of_known(self.descriptions)
+        self._entities.clear()  # In a large graph it takes more memory than the facts.
         graph = Graph(entities, relations, self.splits, self._published, self._split_confidences)
         graph.entity_types = Types.from_pairs(Vocabulary(type_ids, aliases), types, typed)
-        graph.descriptions = of_known(self.descriptions)
+        graph.descriptions = descriptions
         if repeats := sum(map(len, self.splits.values())) - len(graph):
             self.notes.append(f"{repeats:,} duplicate facts were merged")
         graph.notes = tuple(self.notes)

@@ -6,11 +6,15 @@ so it is never the entity `5`, and it stays a value wherever names go: in saved 
 
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+
+from folq.graph.sets import Floats
 
 type Value = int | float | date
 KINDS = ("text", "number", "date")
@@ -18,6 +22,9 @@ XSD = "http://www.w3.org/2001/XMLSchema#"
 
 _NUMBER_MARK, _DATE_MARK = "^^number", "^^date"
 _NUMBER = re.compile(r"[+-]?(?:([0-9]+)|(?:[0-9]+\.[0-9]*|\.?[0-9]+)(?:[eE][+-]?[0-9]+)?)")
+_PLAIN_NUMBERS = re.compile(
+    r"(?:-?+(?:0|[1-9][0-9]{0,14}+)(?:\.[0-9]++(?:[eE]-[0-9]++)?+)?+\n)++"
+)  # Each fits a float.
 _CODE = re.compile(r"[+-]?0[0-9]|\+[0-9]{7,}$")  # 007, a zip code or a phone number.
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:[0-9]{2}.*)?")
 _TYPED_LITERAL = re.compile(rf'"([^"]*)"\^\^(?:<{re.escape(XSD)}(\w+)>|xsd:(\w+))')
@@ -77,6 +84,24 @@ def name_of(value: Value) -> str:
 def value_name(text: str, kind: str | None = None) -> str | None:
     """The name of the value that `text` spells, if any."""
     return None if (value := parse(text, kind)) is None else name_of(value)
+
+
+@lru_cache(1 << 15)
+def cell_name(text: str, kind: str | None) -> str:
+    return value_name(text, kind) or text
+
+
+def plain_numbers(texts: Sequence[str]) -> Floats | None:
+    """The texts as floats, if all of them are ordinary numbers. Many times quicker than `parse`."""
+    lines = "\n".join(texts) + "\n"
+    if _PLAIN_NUMBERS.fullmatch(lines) and lines.count("\n") == len(texts):
+        return np.fromiter(map(float, texts), np.float64, len(texts))
+    return None
+
+
+def number_names(numbers: Floats) -> list[str]:
+    """Of what `plain_numbers` gives."""
+    return [f"{int(number) if number.is_integer() else number!r}{_NUMBER_MARK}" for number in numbers.tolist()]
 
 
 def cell_text(cell: Any) -> str:
