@@ -1,14 +1,15 @@
 """A bounded cache of arrays."""
 
-import threading
 from collections.abc import Hashable
 
 import numpy as np
 from cachetools import LRUCache
 
+from folq.backends.forks import fork_safe_lock
 from folq.backends.protocol import Rows
 
 _ENTRY_BYTES = 300  # What Python spends on an entry besides the numbers.
+_LOCK = fork_safe_lock()
 
 
 class ArrayCache:
@@ -16,10 +17,9 @@ class ArrayCache:
 
     def __init__(self, megabytes: int) -> None:
         self._arrays: LRUCache[Hashable, Rows] = LRUCache(megabytes << 20, _size)
-        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Rows | None:
-        with self._lock:
+        with _LOCK:
             return self._arrays.get(key)
 
     def keep(self, key: Hashable, array: Rows) -> Rows:
@@ -27,7 +27,7 @@ class ArrayCache:
         if isinstance(array, np.ndarray):
             array.flags.writeable = False
         if _size(array) <= self._arrays.maxsize:
-            with self._lock:
+            with _LOCK:
                 self._arrays[key] = array
         return array
 
