@@ -1,9 +1,15 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 import folq
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, and the tests that interrupt a run need it."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
