@@ -1,15 +1,18 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 from parity_models import EMBEDDINGS, our_names, read_parity
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 import folq
+from folq.backends.bundle import read_bundle, write_bundle
 
+RELEASED = Path(__file__).parent / "released"
 QUERY = folq.query("exists V: borders(Brazil, V) and speaks(V, ?L)")
 
 
@@ -93,6 +96,90 @@ def test_foreign_settings_are_an_error(cyle, tmp_path, change, message):
     settings.write_text(json.dumps(json.loads(settings.read_text()) | change))
     with pytest.raises(folq.ModelError, match=message):
         folq.load_model(tmp_path)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    folq.load_model(RELEASED / "fuzzy").save(tmp_path)
+    return tmp_path
+
+
+def flip(path, place):
+    damaged = bytearray(path.read_bytes())
+    damaged[place] ^= 1
+    path.write_bytes(damaged)
+
+
+@pytest.mark.parametrize(("name", "text"), [("names.json", b'"p1'), ("settings.json", b'"seed": ')])
+def test_a_flipped_bit_that_leaves_valid_json_is_an_error(saved, name, text):
+    flip(saved / name, (saved / name).read_bytes().index(text) + (1 if name == "names.json" else len(text)))
+    with pytest.raises(folq.ModelError, match=f"{name} does not match its checksum"):
+        folq.load_model(saved)
+
+
+def test_a_flipped_bit_in_any_tensor_is_an_error(saved):
+    path = saved / "model.safetensors"
+    whole = path.read_bytes()
+    header_end = 8 + int.from_bytes(whole[:8], "little")
+    for name, entry in json.loads(whole[8:header_end]).items():
+        if name != "__metadata__":
+            path.write_bytes(whole)
+            flip(path, header_end + entry["data_offsets"][0])
+            with pytest.raises(folq.ModelError, match="safetensors does not match its checksum"):
+                folq.load_model(saved)
+
+
+def test_a_flipped_bit_in_a_checkpoint_is_an_error(tmp_path):
+    path = tmp_path / "checkpoint.safetensors"
+    write_bundle(path, read_bundle(RELEASED / "fuzzy-unfinished" / path.name))
+    flip(path, path.stat().st_size // 2)
+    with pytest.raises(folq.ModelError, match="does not match its checksum"):
+        folq.load_model(tmp_path)
+
+
+def test_other_line_ends_are_no_damage(saved):
+    for path in saved.glob("*.json"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    assert folq.load_model(saved).name == "fuzzy"
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "message"),
+    [
+        ("rule_steps", (0, 0), -1, "rule_steps holds an index"),
+        ("rule_steps", (0, 1), 8, "rule_steps holds an index"),
+        ("rule_steps", (0, slice(1, 3)), torch.tensor([-1, 0]), "lacks a step"),
+        ("rule_relations", -1, 8, "rule_relations holds an index"),
+        ("rule_relations", 0, 7, "out of order"),
+        ("profiled", 0, 1 << 40, "profiled holds an index"),
+        ("profiled", 0, -1, "profiled holds an index"),
+        ("held_out", (0, 1), 4, "name nothing"),
+        ("held_out", (0, 2), -1, "name nothing"),
+    ],
+)
+def test_a_file_with_no_checksum_has_its_indices_checked(tmp_path, name, place, value, message):
+    path = shutil.copytree(RELEASED / "fuzzy", tmp_path / "model") / "model.safetensors"
+    tensors = {key: tensor.clone() for key, tensor in load_file(path).items()}
+    tensors[name][place] = value
+    save_file(tensors, path)
+    with pytest.raises(folq.ModelError, match=message):
+        folq.load_model(path.parent)
+
+
+def test_a_checkpoints_guessed_facts_are_checked(tmp_path):
+    contents = read_bundle(RELEASED / "cyle-unfinished" / "checkpoint.safetensors")
+    contents["state"]["guesses"] = np.array([[0, 0, 33]]), np.ones(1, np.float32)
+    write_bundle(tmp_path / "checkpoint.safetensors", contents)
+    with pytest.raises(folq.ModelError, match="name nothing"):
+        folq.train(RELEASED / "facts.tsv", "cyle", steps=40, sizes={"dim": 8, "hidden": 8}, out=tmp_path, resume=True)
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("CUDA error: out of memory"), MemoryError()])
+def test_a_lack_of_memory_is_not_called_damage(monkeypatch, error):
+    monkeypatch.setattr(torch.nn.Module, "to", Mock(side_effect=error))
+    with pytest.raises(folq.ModelError, match="ran out of memory") as refusal:
+        folq.load_model(RELEASED / "cyle")
+    assert "damaged" not in str(refusal.value)
 
 
 @pytest.mark.parametrize("name", EMBEDDINGS)

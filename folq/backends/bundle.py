@@ -8,20 +8,26 @@ import numpy as np
 import torch
 from safetensors.torch import load, save_file
 
+from folq.backends.checksums import tensors_checksum
 from folq.durable import replacing
 
-_STRUCTURE = "structure"
+_STRUCTURE, _CHECKSUM = "structure", "crc32"
 
 
 def write_bundle(path: Path, value: Any) -> None:
     tensors: dict[str, torch.Tensor] = {}
     structure = bytearray(json.dumps(_packed(value, tensors)).encode())
+    tensors[_STRUCTURE] = torch.frombuffer(structure, dtype=torch.uint8)
+    tensors[_CHECKSUM] = torch.tensor(tensors_checksum(tensors))
     with replacing(path) as draft:
-        save_file({**tensors, _STRUCTURE: torch.frombuffer(structure, dtype=torch.uint8)}, draft)
+        save_file(tensors, draft)
 
 
 def read_bundle(path: Path) -> Any:
     tensors = load(path.read_bytes())
+    checksum = tensors.pop(_CHECKSUM, None)  # Release 0.1.0 wrote none.
+    if checksum is not None and checksum.item() != tensors_checksum(tensors):
+        raise ValueError(f"{path.name} does not match its checksum")
     return _unpacked(json.loads(tensors[_STRUCTURE].numpy().tobytes()), tensors)
 
 

@@ -2,18 +2,20 @@
 
 import json
 import os
+import re
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 
 from folq.backends.bundle import read_bundle
+from folq.backends.checksums import json_checksum, tensors_checksum
 from folq.backends.devices.hardware import choose_device
 from folq.backends.registry import backend_class
 from folq.durable import SCRATCH_PREFIX, replacing
@@ -27,6 +29,8 @@ _SETTINGS, _NAMES, _WEIGHTS = _FILES = "settings.json", "names.json", "model.saf
 _INCOMING = ".folq-incoming"
 """Three files cannot be replaced in one step. So they arrive here in one, and count as the folder's until moved."""
 _HELD_OUT = "held_out"
+_NO_MEMORY = re.compile("out of memory|allocate memory")
+"""torch has a class for only some of these failures. The rest are a RuntimeError, as a wrong shape is."""
 
 type Folder = str | os.PathLike[str]
 
@@ -83,8 +87,12 @@ def reading(folder: Folder) -> Iterator[None]:
         AttributeError,
         ArithmeticError,
         RuntimeError,
+        MemoryError,
         SafetensorError,
     ) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(error)):
+            hint = 'Free some or, in place of a GPU, use device="cpu" (--device cpu).'
+            raise ModelError(f"ran out of memory while loading the model in {folder}", hint=hint) from error
         hint = "Its files are damaged or do not belong together. Copy the folder again."
         raise ModelError(f"cannot load the model in {folder}: {error}", hint=hint) from None
 
@@ -101,18 +109,26 @@ def parts_of(model: Contents) -> dict[str, Any]:
 
 
 def contents_from(parts: dict[str, Any], path: Path, device: torch.device) -> Contents:
-    settings, names, tensors = _checked(parts[_SETTINGS], path), parts[_NAMES], dict(parts[_WEIGHTS])
-    entities, relations = Vocabulary(names["entities"]), Vocabulary(names["relations"])
-    name, sizes = settings["backend"], settings["sizes"]
-    held_out = tensors.pop(_HELD_OUT).numpy()
-    with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
-        backend = backend_class(name)(len(entities), 2 * len(relations), **sizes)
-    expected = {name: tensor.dtype for name, tensor in backend.state_dict().items()}
-    if any(expected.get(name, tensor.dtype) != tensor.dtype for name, tensor in tensors.items()):
-        raise ValueError("its numbers are of the wrong type")
-    backend.load_state_dict(tensors, assign=True)
-    backend = backend.to(device).eval()
-    return Contents(name, backend, sizes, entities, relations, held_out, settings["training"])
+    """Whether or not they had checksums, parts that do not fit together are refused."""
+    with reading(path):
+        settings, tensors = _checked(parts[_SETTINGS], path), dict(parts[_WEIGHTS])
+        name, sizes = settings["backend"], settings["sizes"]
+        entities, relations = _vocabulary(parts[_NAMES]["entities"]), _vocabulary(parts[_NAMES]["relations"])
+        held_out = tensors.pop(_HELD_OUT).numpy()
+        check_facts(held_out, entities, relations)
+        with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
+            backend = backend_class(name)(len(entities), 2 * len(relations), **sizes)
+        if any(tensors[key].dtype != expected.dtype for key, expected in backend.state_dict().items()):
+            raise ValueError("its numbers are of the wrong type")
+        backend.load_state_dict(tensors, assign=True)
+        return Contents(name, backend.to(device).eval(), sizes, entities, relations, held_out, settings["training"])
+
+
+def check_facts(facts: Ids, entities: Vocabulary, relations: Vocabulary) -> None:
+    if facts.dtype.kind != "i" or facts.shape[1:] != (3,):
+        raise ValueError("its facts are not triples of ids")
+    if (facts < 0).any() or (facts >= [len(entities), len(relations), len(entities)]).any():
+        raise ValueError("its facts have ids that name nothing")
 
 
 def save_model(model: Contents, folder: Folder, overwrite: bool) -> None:
@@ -123,7 +139,7 @@ def save_model(model: Contents, folder: Folder, overwrite: bool) -> None:
         _move_in(path)
         with replacing(path / _INCOMING) as draft:
             draft.mkdir()
-            (draft / _WEIGHTS).write_bytes(save(parts[_WEIGHTS]))
+            (draft / _WEIGHTS).write_bytes(save(parts[_WEIGHTS], _checksums(parts)))
             (draft / _NAMES).write_bytes(json.dumps(parts[_NAMES]).encode())
             (draft / _SETTINGS).write_bytes(json.dumps(parts[_SETTINGS], indent=2).encode())
         _move_in(path)
@@ -133,16 +149,38 @@ def read_model(folder: Folder, device: str | None) -> Contents:
     path, target = Path(folder).expanduser(), choose_device(device)
     with reading(folder):
         if _current(path, _SETTINGS).is_file():
-            parts = {_SETTINGS: _checked(json.loads(_current(path, _SETTINGS).read_bytes()), path)}
-            parts[_NAMES] = json.loads(_current(path, _NAMES).read_bytes())
-            # Copies, so that the model does not change or crash if someone writes over the mapped file.
-            parts[_WEIGHTS] = {name: tensor.clone() for name, tensor in load_file(_current(path, _WEIGHTS)).items()}
-            return contents_from(parts, path, target)
+            return contents_from(_read_parts(path), path, target)
         if (path / CHECKPOINT).is_file():
+            contents = contents_from(read_bundle(path / CHECKPOINT)["model"], path, target)
             warnings.warn(f"training in {folder} is unfinished; this is its last checkpoint", stacklevel=3)
-            return contents_from(read_bundle(path / CHECKPOINT)["model"], path, target)
+            return contents
     hint = "Give the folder that `folq-train --out` or `model.save` wrote."
     raise ModelError(f"there is no model in {folder}: it has no {_SETTINGS}", hint=hint)
+
+
+def _read_parts(path: Path) -> dict[str, Any]:
+    parts = {_SETTINGS: _checked(json.loads(_current(path, _SETTINGS).read_bytes()), path)}
+    parts[_NAMES] = json.loads(_current(path, _NAMES).read_bytes())
+    with safe_open(_current(path, _WEIGHTS), "pt") as file:
+        # Copies, so that the model does not change or crash if someone writes over the mapped file.
+        parts[_WEIGHTS] = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        stored = file.metadata() or {}  # Release 0.1.0 wrote no checksums.
+    for name, checksum in _checksums(parts).items():
+        if stored.get(name, checksum) != checksum:
+            raise ValueError(f"{name} does not match its checksum")
+    return parts
+
+
+def _checksums(parts: dict[str, Any]) -> dict[str, str]:
+    checksums = {name: json_checksum(parts[name]) for name in (_SETTINGS, _NAMES)}
+    checksums[_WEIGHTS] = tensors_checksum(parts[_WEIGHTS])
+    return {name: f"crc32:{checksum:08x}" for name, checksum in checksums.items()}
+
+
+def _vocabulary(names: Sequence[str]) -> Vocabulary:
+    if set(map(type, names)) - {str}:
+        raise ValueError("its names are not all text")
+    return Vocabulary(names)
 
 
 def _checked(settings: Any, path: Path) -> dict[str, Any]:
@@ -151,6 +189,7 @@ def _checked(settings: Any, path: Path) -> dict[str, Any]:
     if settings["version"] > VERSION:
         message = f"the model in {path} has format version {settings['version']}, and this folq reads up to {VERSION}"
         raise ModelError(message, hint="Upgrade folq.")
+    backend_class(settings["backend"])  # A missing plug-in is no damage, and shows before the weights are read.
     return settings
 
 

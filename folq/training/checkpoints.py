@@ -144,7 +144,10 @@ class Checkpoints:
             contents = read_bundle(folder / storage.CHECKPOINT)
             if contents["version"] > _STATE_VERSION:
                 raise ModelError(f"the checkpoint in {folder} is from a newer folq", hint="Upgrade folq.")
-            return Model(*storage.contents_from(contents["model"], folder, device)), contents["state"]
+            model, state = Model(*storage.contents_from(contents["model"], folder, device)), contents["state"]
+            if guesses := state.get("guesses"):
+                storage.check_facts(guesses[0], model.entity_names, model.relation_names)
+            return model, state
 
     def _differences(self, theirs: dict[str, Any]) -> str:
         return "; ".join(

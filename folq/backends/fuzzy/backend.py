@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.links import PredictedLinks
+from folq.backends.fuzzy.validation import check_indices
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
 from folq.backends.protocol import SEARCH_OPERATORS, LinkScorer
 from folq.graph.edges import Edges
@@ -38,6 +39,7 @@ class Fuzzy(nn.Module):
         self.register_buffer("profiled", torch.empty(directions, dtype=torch.int64))
         self.register_buffer("profiles", torch.empty(2, profiled, profiled))
         self.calibrator = Calibrator(directions, hidden)
+        self.register_load_state_dict_post_hook(check_indices)
 
     def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> LinkScorer:
         return PredictedLinks(self, stored, entity_ids, relation_ids)
