@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import sys
 import threading
 import zipfile
 from functools import partial
@@ -113,6 +114,40 @@ def test_a_failed_download_leaves_nothing_and_names_the_folder_to_supply(publish
     with pytest.raises(folq.DataError, match=rf"(?s){fault}.*Get the folder NELL-betae"):
         folq.load("NELL995")
     assert not list((tmp_path / "cache").iterdir())
+
+
+@pytest.mark.parametrize("lost", [1, 500])
+def test_a_download_that_breaks_off_is_an_error(publish, tmp_path, monkeypatch, lost):
+    def break_off(_, source, connection):
+        connection.write(source.read()[:-lost])
+
+    publish({})
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "copyfile", break_off)
+    with pytest.raises(folq.DataError, match=r"cannot fetch.*IncompleteRead"):
+        folq.load("NELL995")
+    assert not list((tmp_path / "cache").iterdir())
+
+
+def test_a_terminal_sees_the_downloads_progress(publish, monkeypatch, capsys):
+    publish({})
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    folq.load("NELL995")
+    assert "100%" in capsys.readouterr().err
+
+
+def test_a_mirror_may_be_a_file(publish, monkeypatch):
+    monkeypatch.setenv("FOLQ_BENCHMARK_URL", (archive := publish({})).as_uri())
+    assert len(folq.load("NELL995")) == 6
+    assert archive.exists()
+
+
+def test_an_earlier_cache_is_used_wherever_the_system_keeps_its_own(publish, tmp_path, monkeypatch):
+    monkeypatch.delenv("FOLQ_CACHE")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "earlier"))
+    monkeypatch.setattr(download, "user_cache_path", lambda name, **_: tmp_path / "system" / name)
+    assert download.cache_folder() == tmp_path / "system" / "folq"
+    write_betae(tmp_path / "earlier" / "folq" / "NELL-betae")
+    assert len(folq.load("NELL995")) == 6
 
 
 def test_a_folder_under_folq_data_needs_no_download(publish, tmp_path, monkeypatch):

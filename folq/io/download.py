@@ -3,16 +3,16 @@
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
 import zipfile
 import zlib
 from pathlib import Path
-lazy from http.client import HTTPException
-lazy from urllib.request import urlopen
+lazy import ftplib
 
 from attrs import frozen
-lazy from rich.console import Console
-lazy from rich.progress import wrap_file
+lazy from platformdirs import user_cache_path
+lazy from pooch.downloaders import choose_downloader
 
 from folq.errors import DataError
 from folq.graph.graph import SPLITS
@@ -20,7 +20,6 @@ from folq.io.formats.betae import read_graph
 
 ARCHIVE_URL = "http://snap.stanford.edu/betae/KG_data.zip"
 _HASHES = Path(__file__).with_name("benchmark-sha256.tsv")
-_TIMEOUT_SECONDS = 30
 
 
 @frozen
@@ -42,12 +41,12 @@ BENCHMARKS = {
 def cache_folder() -> Path:
     if chosen := os.environ.get("FOLQ_CACHE"):
         return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "folq"
+    earlier = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "folq")  # 0.1.0's, on every system.
+    return earlier if earlier.is_dir() else user_cache_path("folq", appauthor=False)
 
 
 def fetch(name: str) -> Path:
     """The benchmark's folder in the cache. It appears there only whole and checked."""
-
     benchmark, cache = BENCHMARKS[name], cache_folder()
     folder, archive = cache / benchmark.folder, cache / "KG_data.zip"
     if folder.is_dir():
@@ -63,7 +62,7 @@ def fetch(name: str) -> Path:
             source.replace(archive)  # The other two benchmarks are in it too.
             if not folder.is_dir():  # Another process may have finished first.
                 staged.rename(folder)
-    except (OSError, ValueError, EOFError, HTTPException, zipfile.BadZipFile, zlib.error, DataError) as error:
+    except (OSError, ValueError, EOFError, ftplib.Error, zipfile.BadZipFile, zlib.error, DataError) as error:
         hint = (
             f"Get the folder {benchmark.folder} from KG_data.zip or a copy of it. Pass its path in place of "
             f"{name!r}, or put it in the folder that the environment variable FOLQ_DATA names."
@@ -73,11 +72,10 @@ def fetch(name: str) -> Path:
 
 
 def _download(url: str, target: Path) -> Path:
-
-    with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, target.open("wb") as file:
-        size = int(response.headers.get("Content-Length", 0))
-        with wrap_file(response, size, description="Downloading", console=Console(stderr=True)) as body:
-            shutil.copyfileobj(body, file)
+    if url.startswith("file:"):
+        shutil.copyfile(Path.from_uri(url), target)
+    else:  # Not `pooch.retrieve`: the archive has no published hash, and it would log advice to add one.
+        choose_downloader(url, progressbar=sys.stderr.isatty())(url, target, None)
     return target
 
 
