@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import folq
-from folq.cli.common import load_graph, load_model, use_colour
+from folq.cli.common import load_graph, load_model
+from folq.cli.output import print_data, print_message, use_colour
 from folq.io.files import decode, read_bytes
 from folq.language.tokens import split_queries
 from folq.render.export import export
@@ -33,9 +34,9 @@ def ask(options: Namespace) -> None:
                 print("\n" * bool(number) + printable_lines(text))
             print(answers.to_text(why=options.why, colour=use_colour()))
         return
-    sys.stdout.write(export(options.format, results, options.why, texts if from_file else ()))
+    print_data(export(options.format, results, options.why, texts if from_file else ()), end="")
     for note in dict.fromkeys(note for answers in results for note in answers.notes):
-        print(note, file=sys.stderr)
+        print_message(note)
 
 
 def row_to_explain(answers: folq.Answers) -> folq.Answer:

@@ -1,18 +1,18 @@
 """What both commands share: their arguments for a graph, and how they end."""
 
 import atexit
+import errno
 import gc
-import os
 import sys
 import warnings
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
-from io import StringIO, TextIOWrapper
+from io import StringIO
 from typing import Any
 
 import folq
-from folq.render.tables import printable_lines
+from folq.cli.output import checked_stdout, print_error, print_message
 
 
 def add_graph_arguments(parser: ArgumentParser) -> None:
@@ -47,14 +47,6 @@ def shared_under_torchrun() -> Iterator[bool]:
         yield leads
 
 
-def use_colour() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-
-
-def print_error(error: folq.FolqError) -> None:
-    print(printable_lines(f"{type(error).__name__}: {error}"), file=sys.stderr)
-
-
 def pair(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
@@ -65,24 +57,28 @@ def pair(text: str) -> tuple[str, str]:
 def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
     """Parse and call `options.command`. A user's mistake is one message and exit code 2."""
     parser.add_argument("--version", action="version", version=f"folq {folq.__version__}")
-    options = parser.parse_args(arguments)
-    # torch's and numba's modules are a million objects, which the collector would go over many times, and at the exit.
+    # torch's and numba's modules are a million objects, which the collector would go over many times.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # For a name that the terminal's encoding lacks.
+    atexit.register(_skip_last_collection)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
-            status = options.command(options)
-        sys.stdout.flush()
+        with checked_stdout(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print_message(f"Warning: {message}")
+            options = parser.parse_args(arguments)
+            return int(options.command(options) or 0)
     except folq.FolqError as error:
         print_error(error)
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # The reader has left, as `head` does. Python would fail again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # The reader has left, as `head` does.
         return 141
-    return int(status or 0)
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and error.filename is None
+        print_error(folq.FolqError(f"cannot write the output: {error.strerror}") if is_full else error)
+        return 2
+
+
+def _skip_last_collection() -> None:
+    """It takes half a second. But Triton, which training imports, lists on stderr whatever was not collected."""
+    if "triton" not in sys.modules:
+        gc.freeze()

@@ -10,6 +10,7 @@ from folq.api.sampling import sample
 from folq.cli.ask import ask as ask_command
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
 from folq.cli.demo import demo
+from folq.cli.output import print_data
 from folq.cli.reproduce import reproduce
 from folq.cli.train import add_training_arguments
 from folq.compiler.program import UNIONS
@@ -120,7 +121,7 @@ def _explain(options: Namespace) -> None:
 
 
 def _sparql(options: Namespace) -> None:
-    print(folq.query(options.query).to_sparql(load_graph(options), params=dict(options.param)))
+    print_data(folq.query(options.query).to_sparql(load_graph(options), params=dict(options.param)))
 
 
 def _info(options: Namespace) -> None:

@@ -12,7 +12,8 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 import folq
-from folq.cli.common import load_graph, load_model, print_error
+from folq.cli.common import load_graph, load_model
+from folq.cli.output import print_error
 from folq.cli.shell.editing import Highlighter, Names
 from folq.cli.shell.session import Session
 from folq.language.tokens import is_unfinished, split_queries, tokens

@@ -7,7 +7,7 @@ from typing import Any
 
 import folq
 from folq.cli.ask import row_to_explain
-from folq.cli.common import use_colour
+from folq.cli.output import use_colour
 from folq.language.parser import parse
 from folq.language.printing import quote
 from folq.language.syntax import Constant, Equal, Parameter
