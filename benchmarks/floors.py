@@ -18,7 +18,7 @@ from update import CPU, updater, updates_timed
 
 import folq
 from folq.backends.devices.hardware import has_fast_bf16
-from folq.backends.fuzzy.evidence import Evidence
+from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.vectors import products_with
 from folq.backends.fuzzy.walks import describe_candidates
 from folq.backends.registry import backend_class
@@ -105,8 +105,8 @@ def distances(machine, name):
 def walks(machine, graph):
     """They read two numbers for each entity and a vector for each candidate. The walking itself counts as free."""
     backend, edges = folq.train(graph, steps=1, validate=False, progress=False).backend, learnable(graph).edges("train")
-    with patch("folq.backends.fuzzy.evidence.describe_candidates", wraps=describe_candidates) as kernel:
-        rows = Evidence(backend, edges).describe(edges.group_sources[:256], edges.group_relations[:256])
+    with patch("folq.backends.fuzzy.features.describe_candidates", wraps=describe_candidates) as kernel:
+        rows = FeatureExtractor(backend, edges).describe(edges.group_sources[:256], edges.group_relations[:256])
     size = 2 * rows.log_shares.nbytes + len(rows.candidates) * backend.entity_vectors[0].nbytes
     machine.report(
         "fuzzy: rule walks for 256 sources on world", lambda: describe_candidates(*kernel.call_args.args), size=size

@@ -13,8 +13,8 @@ import torch
 import folq
 from folq.backends.cache import ArrayCache
 from folq.backends.fuzzy import vectors
-from folq.backends.fuzzy.evidence import ROLE_FEATURES, Evidence
-from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Index, find_paths
+from folq.backends.fuzzy.features import ROLE_FEATURES, FeatureExtractor
+from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Adjacency, find_paths
 from folq.cli.main import main
 from folq.engine.exact import answer_sets
 from folq.evaluation.hardness import missing_links
@@ -110,7 +110,7 @@ def test_rules_are_found_and_their_evidence_counts_paths():
     backend.rule_weights = torch.ones(3, MEASURES + 1)
     links = np.zeros((len(graph.entities),) * 2)
     links[tuple(graph.facts()[graph.facts()[:, 1] == parent // 2][:, ::2].T)] = 1
-    rows = Evidence(backend, graph.edges()).describe(np.arange(len(links)), np.full(len(links), grandparent))
+    rows = FeatureExtractor(backend, graph.edges()).describe(np.arange(len(links)), np.full(len(links), grandparent))
     found = (rows.pairs[:, -ROLE_FEATURES - LONGEST_RULE * MEASURES : -ROLE_FEATURES].exp() - 1e-4).reshape(
         -1, LONGEST_RULE, MEASURES
     )
@@ -158,7 +158,7 @@ def test_mining_takes_fewer_examples_only_while_it_is_behind_the_clock(time_gone
 def test_the_search_for_one_examples_paths_is_bounded():
     edges = Edges(np.argwhere(np.ones((150, 3, 150))), 150, 3)  # Millions of paths of three join any two entities.
     found, measured = np.full((1, 300), -1), np.zeros((1, 300, MEASURES))
-    find_paths(Index.of(edges), edges.direction_count + 1, np.array([[0, 0, 1]]), found, measured, 1)
+    find_paths(Adjacency.of(edges), edges.direction_count + 1, np.array([[0, 0, 1]]), found, measured, 1)
     assert 5_000 < measured[0, :, 0].sum() < 50_000
 
 

@@ -1,11 +1,11 @@
-"""The network that turns evidence into the log odds that an absent link is true."""
+"""The network that turns features into the log odds that an absent link is true."""
 
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
-from folq.backends.fuzzy.evidence import PAIR_FEATURES, ROLE_FEATURES, SOURCE_FEATURES
+from folq.backends.fuzzy.features import PAIR_FEATURES, ROLE_FEATURES, SOURCE_FEATURES
 
 _RELATION_WIDTH = 16
 _PAIRS_AT_ONCE = 1 << 13  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.

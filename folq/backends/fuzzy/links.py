@@ -11,16 +11,17 @@ from folq.backends.cache import ArrayCache
 from folq.backends.devices.arrays import arrays_of
 from folq.backends.devices.hardware import upload
 from folq.backends.devices.tensors import as_rows
-from folq.backends.fuzzy.evidence import Evidence
+from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.protocol import Rows
 from folq.errors import ModelError
+from folq.graph.directions import directed, inverse, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
 if TYPE_CHECKING:
     from folq.backends.fuzzy.backend import Fuzzy
 
-_CACHE_MEGABYTES = 384  # For each of rows, promises and offsets.
+_CACHE_MEGABYTES = 384  # For each of rows, priors and offsets.
 _LEAST_LOG_ODDS, _MOST_LOG_ODDS = -25.0, 6.9  # No prediction is impossible, and none shows as 1.000.
 _TARGETS_AT_ONCE = 1 << 15
 
@@ -32,15 +33,14 @@ class PredictedLinks:
         """The ids are the model's for each of the graph's names, or -1."""
         known, directions = len(backend.entity_vectors), len(backend.relation_vectors)
         self._entities = np.where(entity_ids < 0, known + (entity_ids < 0).cumsum() - 1, entity_ids)
-        self._relations = (2 * relation_ids[:, None] + np.arange(2)).ravel()
+        self._relations = directed(relation_ids[:, None], np.arange(2)).ravel()
         self._aligned = np.array_equal(self._entities, np.arange(max(known, len(entity_ids))))
         if not (self._aligned and np.array_equal(self._relations, np.arange(directions))):
-            stored = stored.renumbered(
-                self._entities, relation_ids, known + int((entity_ids < 0).sum()), directions // 2
-            )
-        self._evidence, self._calibrator = Evidence(backend, stored), backend.calibrator
+            entity_count = known + int((entity_ids < 0).sum())
+            stored = stored.renumbered(self._entities, relation_ids, entity_count, relation_of(directions))
+        self._extractor, self._calibrator = FeatureExtractor(backend, stored), backend.calibrator
         self._device = backend.entity_vectors.device
-        self._rows, self._promises, self._offsets = (ArrayCache(_CACHE_MEGABYTES) for _ in range(3))
+        self._rows, self._priors, self._offsets = (ArrayCache(_CACHE_MEGABYTES) for _ in range(3))
         self._nothing = as_rows(torch.zeros(len(entity_ids), device=self._device))
         self.arrays = arrays_of(self._nothing)
         self._columns = self.arrays.to_device(self._entities)
@@ -48,14 +48,16 @@ class PredictedLinks:
     def source_prior(self, relation: int) -> Rows:
         if (own := int(self._relations[relation])) < 0:
             return self._nothing
-        if (promise := self._promises.get(own)) is None:
-            promise = self._promises.keep(own, self._in_graph_order(self.arrays.to_device(self._evidence.promise(own))))
-        return promise
+        if (prior := self._priors.get(own)) is None:
+            prior = self._priors.keep(
+                own, self._in_graph_order(self.arrays.to_device(self._extractor.source_prior(own)))
+            )
+        return prior
 
     def rows(self, sources: Ids, relations: Ids) -> Iterator[Rows]:
         keys = list(zip(self._entities[sources].tolist(), self._relations[relations].tolist(), strict=True))
-        for start in range(0, len(keys), self._evidence.rows_at_once):
-            wanted = keys[start : start + self._evidence.rows_at_once]
+        for start in range(0, len(keys), self._extractor.rows_at_once):
+            wanted = keys[start : start + self._extractor.rows_at_once]
             rows = {key: self._nothing if key[1] < 0 else self._rows.get(key) for key in wanted}
             if lacking := [key for key, row in rows.items() if row is None]:
                 for key, row in zip(lacking, self._predict(*np.array(lacking).T.copy()), strict=True):
@@ -68,7 +70,7 @@ class PredictedLinks:
 
     @torch.no_grad()
     def _predict(self, sources: Ids, relations: Ids) -> Rows:
-        rows = self._evidence.describe(sources, relations)
+        rows = self._extractor.describe(sources, relations)
         about, pairs, relation_ids, owners, candidates = (
             upload(array, self._device)
             for array in (rows.sources.numpy(), rows.pairs.numpy(), relations, rows.owners, rows.candidates)
@@ -84,8 +86,8 @@ class PredictedLinks:
 
     def _target_offsets(self, relation: int) -> torch.Tensor:
         if (offsets := self._offsets.get(relation)) is None:
-            everyone = np.arange(self._evidence.edges.entity_count)
+            everyone = np.arange(self._extractor.edges.entity_count)
             parts = np.split(everyone, everyone[_TARGETS_AT_ONCE::_TARGETS_AT_ONCE])  # Each fits in a CPU's cache.
-            roles = (upload(self._evidence.roles(relation ^ 1, part).numpy(), self._device) for part in parts)
+            roles = (upload(self._extractor.roles(inverse(relation), part).numpy(), self._device) for part in parts)
             offsets = self._offsets.keep(relation, torch.cat(list(map(self._calibrator.target_offsets, roles))))
         return offsets

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from folq.graph.directions import inverse
 from folq.graph.edges import Edges
 from folq.graph.sets import Sets
 
@@ -70,7 +71,7 @@ def with_new_entities(entities: Tensor, relations: Tensor, edges: Edges) -> Tens
         return entities
     table = torch.cat([entities, entities.new_zeros(count, entities.shape[1])])
     groups = np.arange(edges.group_sources.searchsorted(known), len(edges.groups))
-    owners, inward = edges.group_sources[groups] - known, edges.group_relations[groups] ^ 1
+    owners, inward = edges.group_sources[groups] - known, inverse(edges.group_relations[groups])
     links, neighbours = edges.groups.take(groups).pairs()
     shared, which = np.unique(edges.group(neighbours, inward[links])[0], return_inverse=True)
     peers, is_known = edges.groups.take(shared), (torch.arange(len(table)) < known).float()

@@ -1,7 +1,7 @@
 """The kernels that walk stored facts for the link predictor.
 
-A rule is a path of one to three directed relations that tends to join the same entities as the relation it
-predicts. Its evidence for a pair has three measures: the number of such paths, and the chance that a random
+A path rule is a chain of one to three directed relations that tends to join the same entities as the relation it
+predicts. It has three measures for a pair: the number of such paths, and the chance that a random
 walk along it arrives, from either end. The kernels share a file because numba's cache watches only their own.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 from numba import njit, prange
 
 from folq.backends.kernels.launch import cached_kernel
+from folq.graph.directions import inverse
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
@@ -18,6 +19,7 @@ LONGEST_RULE = 3
 MEASURES = 3
 RULE_CHANNELS = LONGEST_RULE * MEASURES
 SUREST_RULE, DIRECT_LINKS, CHANNELS = range(RULE_CHANNELS, RULE_CHANNELS + 3)
+"""What the walks add up for a target: each measure for each length of rule, then these two."""
 STORED = -1e4
 """The score given to a stored target, so that a softmax shares out over the absent ones."""
 _HUB = 200  # After its first step, a path does not enter a larger group: it would cost much and say little.
@@ -28,8 +30,8 @@ _WORK_PER_PATH = 8
 _SLOTS = 1 << 12
 
 
-class Index(NamedTuple):
-    """`Edges` as plain arrays. Entity e owns the groups `first[e]` to `first[e + 1]`, sorted by relation."""
+class Adjacency(NamedTuple):
+    """`Edges` as plain arrays, for numba. Entity e owns the groups `first[e]` to `first[e + 1]`, sorted by relation."""
 
     first: Ids
     relations: Ids
@@ -40,12 +42,12 @@ class Index(NamedTuple):
     """For each edge, the chance that a walk the other way takes it."""
 
     @classmethod
-    def of(cls, edges: Edges) -> Index:
+    def of(cls, edges: Edges) -> Adjacency:
         first = np.append(edges.groups_of_entity.starts, len(edges.groups))
         groups, targets = edges.groups.pairs()
         back = np.empty(len(targets), np.float32)
         # Sorted by their far end, the edges fall into the same groups again, reversed.
-        back[(targets * edges.direction_count + (edges.group_relations[groups] ^ 1)).argsort()] = (
+        back[(targets * edges.direction_count + inverse(edges.group_relations[groups])).argsort()] = (
             1 / edges.groups.counts[groups]
         )
         return cls(first, edges.group_relations, edges.groups.starts, edges.groups.counts, targets, back)
@@ -56,7 +58,7 @@ class Scratch(NamedTuple):
 
     reached: Any
     mass: Any
-    evidence: Any
+    channels: Any
     strength: Any
 
     @classmethod
@@ -67,14 +69,14 @@ class Scratch(NamedTuple):
 
 
 @njit
-def _group(index: Any, entity: int, relation: int) -> tuple[int, int]:
+def _group(graph: Any, entity: int, relation: int) -> tuple[int, int]:
     """Where the entity's targets under the relation start, and how many there are."""
-    low, high = index.first[entity], index.first[entity + 1]
+    low, high = graph.first[entity], graph.first[entity + 1]
     while low < high:
         middle = (low + high) >> 1
-        if index.relations[middle] == relation:
-            return index.starts[middle], index.counts[middle]
-        if index.relations[middle] < relation:
+        if graph.relations[middle] == relation:
+            return graph.starts[middle], graph.counts[middle]
+        if graph.relations[middle] < relation:
             low = middle + 1
         else:
             high = middle
@@ -82,32 +84,32 @@ def _group(index: Any, entity: int, relation: int) -> tuple[int, int]:
 
 
 @njit
-def _step(index: Any, relation: int, source: int, depth: int, size: int, reached: Any, mass: Any) -> int:
+def _step(graph: Any, relation: int, source: int, depth: int, size: int, reached: Any, mass: Any) -> int:
     """Extend the frontier at `depth`, of `size` entities, by one relation. Returns the new frontier's size."""
     found = 0
     for i in range(size):
         entity = reached[depth, i]
-        start, count = _group(index, entity, relation)
+        start, count = _group(graph, entity, relation)
         if count == 0 or (depth > 0 and count > _HUB):
             continue
         paths, chance, back = mass[depth, entity, 0], mass[depth, entity, 1] / np.float32(count), mass[depth, entity, 2]
         for edge in range(start, start + count):
-            target = index.targets[edge]
+            target = graph.targets[edge]
             if target != source:
                 if mass[depth + 1, target, 0] == 0:
                     reached[depth + 1, found] = target
                     found += 1
                 mass[depth + 1, target, 0] += paths
                 mass[depth + 1, target, 1] += chance
-                mass[depth + 1, target, 2] += back * index.back[edge]
+                mass[depth + 1, target, 2] += back * graph.back[edge]
     return found
 
 
 @njit
 def _follow_rules(
-    index: Any, steps: Any, weights: Any, source: int, reached: Any, mass: Any, evidence: Any, strength: Any
+    graph: Any, steps: Any, weights: Any, source: int, reached: Any, mass: Any, channels: Any, strength: Any
 ) -> None:
-    """Add each rule's evidence from `source`. `mass` holds the frontier at each depth, and ends clear."""
+    """Add each path rule's measures from `source`. `mass` holds the frontier at each depth, and ends clear."""
     sizes = np.zeros(LONGEST_RULE + 1, np.int64)
     sizes[0], reached[0, 0] = 1, source
     mass[0, source, 0] = mass[0, source, 1] = mass[0, source, 2] = 1
@@ -123,15 +125,15 @@ def _follow_rules(
         if rule == len(steps):
             break
         while depth < LONGEST_RULE and steps[rule, depth] >= 0:
-            sizes[depth + 1] = _step(index, steps[rule, depth], source, depth, sizes[depth], reached, mass)
+            sizes[depth + 1] = _step(graph, steps[rule, depth], source, depth, sizes[depth], reached, mass)
             depth += 1
         for i in range(sizes[depth]):
             target = reached[depth, i]
             for measure in range(MEASURES):
-                evidence[target, MEASURES * (depth - 1) + measure] += (
+                channels[target, MEASURES * (depth - 1) + measure] += (
                     weights[rule, measure] * mass[depth, target, measure]
                 )
-            evidence[target, SUREST_RULE] = max(evidence[target, SUREST_RULE], weights[rule, MEASURES])
+            channels[target, SUREST_RULE] = max(channels[target, SUREST_RULE], weights[rule, MEASURES])
             strength[target] += weights[rule, 1] * mass[depth, target, 1] + 1e-12
 
 
@@ -171,7 +173,7 @@ def _choose(log_shares: Any, strength: Any, floor: float, keys: Any, chosen: Any
 
 @cached_kernel
 def describe_candidates(
-    index: Any,
+    graph: Any,
     rules: Any,
     scratch: Any,
     table: Any,
@@ -187,41 +189,41 @@ def describe_candidates(
 ) -> None:
     """Choose each row's candidates into `targets[offsets[row] : offsets[row + 1]]`, and describe them in `out`.
 
-    The columns are the channels of evidence, then the product with each of the row's probes.
+    The columns are the channels, then the product with each of the row's probes.
     """
     first_rule, steps, weights = rules
     count = len(table)
     for thread in prange(threads):
         reached, mass = scratch.reached[thread], scratch.mass[thread]
-        evidence, strength = scratch.evidence[thread], scratch.strength[thread]
+        channels, strength = scratch.channels[thread], scratch.strength[thread]
         for row in range(thread, len(sources), threads):
             source, low, high = sources[row], first_rule[relations[row]], first_rule[relations[row] + 1]
-            _follow_rules(index, steps[low:high], weights[low:high], source, reached, mass, evidence, strength)
-            for group in range(index.first[source], index.first[source + 1]):
-                for edge in range(index.starts[group], index.starts[group] + index.counts[group]):
-                    evidence[index.targets[edge], DIRECT_LINKS] += 1
-                    strength[index.targets[edge]] += 1e-12
+            _follow_rules(graph, steps[low:high], weights[low:high], source, reached, mass, channels, strength)
+            for group in range(graph.first[source], graph.first[source + 1]):
+                for edge in range(graph.starts[group], graph.starts[group] + graph.counts[group]):
+                    channels[graph.targets[edge], DIRECT_LINKS] += 1
+                    strength[graph.targets[edge]] += 1e-12
             room = offsets[row + 1] - offsets[row]
             for i in range(_choose(log_shares[row], strength, floor, reached[1], reached[2], room)):
                 target, place = reached[2, i], offsets[row] + i
                 targets[place] = target
                 for channel in range(CHANNELS):
-                    out[place, channel] = evidence[target, channel]
+                    out[place, channel] = channels[target, channel]
                 for probe in range(probes.shape[1]):
                     out[place, CHANNELS + probe] = _dot(probes[row, probe], table[target])
             for entity in range(count):
                 if strength[entity] > 0:
                     strength[entity] = 0
                     for channel in range(CHANNELS):
-                        evidence[entity, channel] = 0
+                        channels[entity, channel] = 0
 
 
 @cached_kernel
 def describe_roles(
-    index: Any, log_degrees: Any, profiled: Any, profiles: Any, relations: Any, entities: Any, out: Any
+    graph: Any, log_degrees: Any, profiled: Any, profiles: Any, relations: Any, entities: Any, out: Any
 ) -> None:
     """Each entity's log degree under its relation, then what each of the two profiles makes of all its relations."""
-    first, others = index.first, index.relations
+    first, others = graph.first, graph.relations
     for i in prange(len(entities)):
         own, degree, by_presence, by_degree = profiled[relations[i]], 0.0, 0.0, 0.0
         for group in range(first[entities[i]], first[entities[i] + 1]):
@@ -252,15 +254,15 @@ def _tally(keys: Any, sums: Any, key: int, paths: float, chance: float, back: fl
 
 @njit
 def _paths_between(
-    index: Any, radix: int, source: int, relation: int, target: int, last: Any, finals: Any, keys: Any, sums: Any
+    graph: Any, radix: int, source: int, relation: int, target: int, last: Any, finals: Any, keys: Any, sums: Any
 ) -> None:
     """Tally the paths that join the two ends of a stored edge without using it. `last` ends as it began, at -1."""
     count = 0
-    for group in range(index.first[target], index.first[target + 1]):
-        final = index.relations[group] ^ 1
-        fan_in = max(1, index.counts[group] - (final == relation))
-        for edge in range(index.starts[group], index.starts[group] + index.counts[group]):
-            before, fan = index.targets[edge], round(1 / index.back[edge])
+    for group in range(graph.first[target], graph.first[target + 1]):
+        final = graph.relations[group] ^ 1
+        fan_in = max(1, graph.counts[group] - (final == relation))
+        for edge in range(graph.starts[group], graph.starts[group] + graph.counts[group]):
+            before, fan = graph.targets[edge], round(1 / graph.back[edge])
             if before == source and final != relation:
                 _tally(keys, sums, (final + 1) * radix * radix, 1.0, 1 / fan, 1 / fan_in)
             elif before != source and before != target and fan <= _HUB and count < len(finals):
@@ -268,18 +270,18 @@ def _paths_between(
                 finals[count, 0], finals[count, 1], finals[count, 2] = final + 1, fan, fan_in
                 finals[count, 3], finals[count, 4], last[before] = last[before], before, count
                 count += 1
-    work, groups = 0, index.first[source + 1] - index.first[source]
+    work, groups = 0, graph.first[source + 1] - graph.first[source]
     for length in (2, 3):
         for turn in range(groups):
             # Each example starts somewhere else, so that running out of work favours no relation.
-            group = index.first[source] + (turn + _scrambled(source + 7919 * target + relation)) % groups
-            fan = max(1, index.counts[group] - (index.relations[group] == relation))
+            group = graph.first[source] + (turn + _scrambled(source + 7919 * target + relation)) % groups
+            fan = max(1, graph.counts[group] - (graph.relations[group] == relation))
             stride = 1 if length == 2 else 1 + (fan - 1) // _BRANCHES_TRIED
-            prefix = (index.relations[group] + 1) * radix * radix
-            for first in range(index.starts[group], index.starts[group] + index.counts[group], stride):
+            prefix = (graph.relations[group] + 1) * radix * radix
+            for first in range(graph.starts[group], graph.starts[group] + graph.counts[group], stride):
                 if work > _MOST_WORK:
                     break
-                middle, back = index.targets[first], index.back[first]
+                middle, back = graph.targets[first], graph.back[first]
                 if length == 2:
                     link = last[middle]
                     while link >= 0:
@@ -290,17 +292,17 @@ def _paths_between(
                     continue
                 if middle == source or middle == target:  # noqa: SIM109
                     continue
-                for second in range(index.first[middle], index.first[middle + 1]):
-                    width = index.counts[second]
+                for second in range(graph.first[middle], graph.first[middle + 1]):
+                    width = graph.counts[second]
                     if width > _HUB or work > _MOST_WORK:
                         continue
                     work += width
-                    for edge in range(index.starts[second], index.starts[second] + width):
-                        link = last[index.targets[edge]]
+                    for edge in range(graph.starts[second], graph.starts[second] + width):
+                        link = last[graph.targets[edge]]
                         while link >= 0:
-                            key = prefix + (index.relations[second] + 1) * radix + finals[link, 0]
+                            key = prefix + (graph.relations[second] + 1) * radix + finals[link, 0]
                             chance = stride / (fan * width * finals[link, 1])
-                            chance_back = stride * back * index.back[edge] / finals[link, 2]
+                            chance_back = stride * back * graph.back[edge] / finals[link, 2]
                             _tally(keys, sums, key, float(stride), chance, chance_back)
                             link = finals[link, 3]
                             work += _WORK_PER_PATH
@@ -309,18 +311,18 @@ def _paths_between(
 
 
 @cached_kernel
-def find_paths(index: Any, radix: int, examples: Any, found: Any, measured: Any, threads: int) -> None:
+def find_paths(graph: Any, radix: int, examples: Any, found: Any, measured: Any, threads: int) -> None:
     """For each (source, relation, target), the rules that a walk most likely follows, and their measures.
 
     A rule is a number whose digits in base `radix` are its relations plus 1. Unused places in `found` are left.
     """
     for thread in prange(threads):
-        last, finals = np.full(len(index.first), -1), np.empty((_LAST_STEPS, 5), np.int64)
+        last, finals = np.full(len(graph.first), -1), np.empty((_LAST_STEPS, 5), np.int64)
         keys, sums = np.empty(_SLOTS, np.int64), np.empty((_SLOTS, MEASURES))
         for row in range(thread, len(examples), threads):
             for slot in range(_SLOTS):
                 keys[slot], sums[slot, 0], sums[slot, 1], sums[slot, 2] = -1, 0, 0, 0
-            _paths_between(index, radix, examples[row, 0], examples[row, 1], examples[row, 2], last, finals, keys, sums)
+            _paths_between(graph, radix, examples[row, 0], examples[row, 1], examples[row, 2], last, finals, keys, sums)
             for slot in range(_SLOTS):
                 place = found.shape[1]  # An insertion sort that keeps the best few.
                 while place > 0 and measured[row, place - 1, 1] < sums[slot, 1]:
@@ -336,17 +338,17 @@ def find_paths(index: Any, radix: int, examples: Any, found: Any, measured: Any,
 
 
 @cached_kernel
-def measure_exposure(index: Any, steps: Any, sources: Any, shares: Any, out: Any) -> None:
+def measure_exposure(graph: Any, steps: Any, sources: Any, shares: Any, out: Any) -> None:
     """How much each rule predicts from `sources` in each measure, estimated by one walk from each."""
     for rule in prange(len(steps)):
         for i in range(len(sources)):
             entity, paths, back = sources[i], 1.0, 1.0
             for depth in range(LONGEST_RULE):
                 if steps[rule, depth] >= 0 and paths:
-                    start, count = _group(index, entity, steps[rule, depth])
+                    start, count = _group(graph, entity, steps[rule, depth])
                     if count:
                         edge = start + ((i + depth * 7919) * 2654435761 >> 8) % count
-                        entity, back = index.targets[edge], back * index.back[edge]
+                        entity, back = graph.targets[edge], back * graph.back[edge]
                     paths *= 0 if entity == sources[i] or (depth > 0 and count > _HUB) else count
             out[rule, 0] += paths * shares[i]
             out[rule, 1] += paths > 0

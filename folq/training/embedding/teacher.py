@@ -12,7 +12,7 @@ from attrs import evolve
 
 from folq.backends.devices.process_group import current_group
 from folq.backends.fuzzy.backend import Fuzzy
-from folq.backends.fuzzy.evidence import Evidence
+from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.model import Model
 from folq.backends.storage import contents_from, parts_of
 from folq.graph.edges import Edges
@@ -70,12 +70,12 @@ def _teachers_run(student: Model, run: Run) -> Run:
 @torch.no_grad()
 def _likely_links(teacher: Fuzzy, edges: Edges, rng: np.random.Generator, spent: Stage) -> tuple[Ids, np.ndarray]:
     """[n, 3] absent links, directed, from each (source, relation) that has a stored one, while there is time."""
-    evidence, links, chances = Evidence(teacher, edges), [], []
+    extractor, links, chances = FeatureExtractor(teacher, edges), [], []
     groups = edges.group_relations.argsort(kind="stable")
-    for start in rng.permutation(np.arange(0, len(groups), evidence.rows_at_once)):
-        chosen = groups[start : start + evidence.rows_at_once]
+    for start in rng.permutation(np.arange(0, len(groups), extractor.rows_at_once)):
+        chosen = groups[start : start + extractor.rows_at_once]
         sources, relations = edges.group_sources[chosen], edges.group_relations[chosen]
-        rows = evidence.describe(sources, relations)
+        rows = extractor.describe(sources, relations)
         owners = torch.from_numpy(rows.owners)
         odds = teacher.calibrator.candidates(rows.sources, torch.from_numpy(relations), owners, rows.pairs)
         likely = (chance := odds.sigmoid().numpy()) >= _LEAST_CHANCE / 3

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from folq.backends.fuzzy.calibrator import Calibrator
 from folq.graph.sets import Ids, Sets
-from folq.training.fuzzy.examples import Examples, Links
+from folq.training.fuzzy.examples import Examples, SampledLinks
 
 _RATE, _DECAY, _RELATION_DECAY = 0.02, 0.1, 2.0
 _AMPLE_LINKS = 15_000
@@ -78,6 +78,6 @@ class _Loss:
         odds = odds + calibrator.target_offsets(features[:, 1:])
         return total + self._surprise(odds, examples.others, places)
 
-    def _surprise(self, odds: Tensor, links: Links, places: Tensor) -> Tensor:
+    def _surprise(self, odds: Tensor, links: SampledLinks, places: Tensor) -> Tensor:
         marked, unmarked = torch.nn.functional.logsigmoid(odds), torch.log1p(-self.share * odds.sigmoid())
         return -(links.weights[places] * torch.where(links.held_out[places], marked, unmarked)).sum()

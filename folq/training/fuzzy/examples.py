@@ -7,8 +7,9 @@ import torch
 from attrs import fields, frozen
 from torch import Tensor
 
-from folq.backends.fuzzy.evidence import Evidence
+from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.walks import STORED
+from folq.graph.directions import inverse, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids, Sets
 
@@ -21,7 +22,7 @@ _PARTS = 16
 
 
 @frozen(eq=False)
-class Links:
+class SampledLinks:
     """Sampled links, sorted by the row that owns them. Each stands for `weights` like it."""
 
     owners: Tensor
@@ -34,8 +35,8 @@ class Links:
 class Examples:
     sources: Tensor
     relations: Tensor
-    candidates: Links
-    others: Links
+    candidates: SampledLinks
+    others: SampledLinks
     """Their features are the log share, then the target's role."""
 
     @property
@@ -46,9 +47,11 @@ class Examples:
     def concatenate(cls, parts: Sequence[Examples]) -> Examples:
         shifts = np.cumsum([0, *(len(part.sources) for part in parts)])
 
-        def join(links: list[Links]) -> Links:
+        def join(links: list[SampledLinks]) -> SampledLinks:
             owners = torch.cat([part.owners + shift for part, shift in zip(links, shifts, strict=False)])
-            return Links(owners, *(torch.cat([getattr(part, f.name) for part in links]) for f in fields(Links)[1:]))
+            return SampledLinks(
+                owners, *(torch.cat([getattr(part, f.name) for part in links]) for f in fields(SampledLinks)[1:])
+            )
 
         sources, relations = torch.cat([p.sources for p in parts]), torch.cat([p.relations for p in parts])
         return cls(sources, relations, join([p.candidates for p in parts]), join([p.others for p in parts]))
@@ -59,27 +62,27 @@ def row_count(held_out: Edges) -> int:
     return len(held_out.groups) + max(_LEAST_EMPTY_ROWS, _EMPTY_ROWS_PER_ROW * len(held_out.groups))
 
 
-def draw_examples(evidence: Evidence, held_out: Edges, rng: np.random.Generator) -> Iterator[Examples]:
+def draw_examples(extractor: FeatureExtractor, held_out: Edges, rng: np.random.Generator) -> Iterator[Examples]:
     """In parts. However many are taken, together they are a fair sample."""
-    sources, relations, weights = _draw_rows(evidence, held_out, rng)
-    parts = max(1, min(_PARTS, len(sources) // 500), len(sources) // (100 * evidence.rows_at_once))
+    sources, relations, weights = _draw_rows(extractor, held_out, rng)
+    parts = max(1, min(_PARTS, len(sources) // 500), len(sources) // (100 * extractor.rows_at_once))
     for part in np.array_split(rng.permutation(len(sources)), parts):
-        part = part[(relations[part] >> 1).argsort(kind="stable")]
-        chunks = np.array_split(part, -(-len(part) // evidence.rows_at_once))
+        part = part[relation_of(relations[part]).argsort(kind="stable")]
+        chunks = np.array_split(part, -(-len(part) // extractor.rows_at_once))
         yield Examples.concatenate(
-            [_examples_of(evidence, held_out, sources[rows], relations[rows], weights[rows], rng) for rows in chunks]
+            [_examples_of(extractor, held_out, sources[rows], relations[rows], weights[rows], rng) for rows in chunks]
         )
 
 
-def _draw_rows(evidence: Evidence, held_out: Edges, rng: np.random.Generator) -> tuple[Ids, Ids, np.ndarray]:
-    """Every row with a held-out link, and other rows by their promise, each weighted to its true share."""
+def _draw_rows(extractor: FeatureExtractor, held_out: Edges, rng: np.random.Generator) -> tuple[Ids, Ids, np.ndarray]:
+    """Every row with a held-out link, and other rows by their prior, each weighted to its true share."""
     sources, relations, weights = [held_out.group_sources], [held_out.group_relations], [np.ones(len(held_out.groups))]
-    sizes = evidence.edges.groups_of_relation.counts
+    sizes = extractor.edges.groups_of_relation.counts
     wanted = (row_count(held_out) - len(held_out.groups)) * sizes / sizes.sum()
     for relation in range(held_out.direction_count):
-        promise = evidence.promise(relation).astype(np.float64) ** 1.5
-        chances = np.minimum(1, (wanted[relation] + 1) * promise / promise.sum())
-        chances[held_out.ranges.row(relation ^ 1)] = 0
+        prior = extractor.source_prior(relation).astype(np.float64) ** 1.5
+        chances = np.minimum(1, (wanted[relation] + 1) * prior / prior.sum())
+        chances[held_out.ranges.row(inverse(relation))] = 0
         drawn = (rng.random(len(chances)) < chances).nonzero()[0]
         sources.append(drawn)
         relations.append(np.full(len(drawn), relation))
@@ -88,16 +91,21 @@ def _draw_rows(evidence: Evidence, held_out: Edges, rng: np.random.Generator) ->
 
 
 def _examples_of(
-    evidence: Evidence, held_out: Edges, sources: Ids, relations: Ids, weights: np.ndarray, rng: np.random.Generator
+    extractor: FeatureExtractor,
+    held_out: Edges,
+    sources: Ids,
+    relations: Ids,
+    weights: np.ndarray,
+    rng: np.random.Generator,
 ) -> Examples:
     rows, missing, count = (
-        evidence.describe(sources, relations),
+        extractor.describe(sources, relations),
         held_out.follow(sources, relations),
         held_out.entity_count,
     )
     true = missing.has(rows.owners, rows.candidates)
     interest = (rows.pairs[:, 0].exp() + rows.pairs[:, 2].exp()).sqrt().numpy()
-    allowed = _CANDIDATES_PER_ROW * np.sqrt(1 + 0.2 * evidence.edges.follow(sources, relations).counts)
+    allowed = _CANDIDATES_PER_ROW * np.sqrt(1 + 0.2 * extractor.edges.follow(sources, relations).counts)
     chances = interest * (allowed / np.bincount(rows.owners, interest, len(sources)).clip(1e-9))[rows.owners]
     chances = np.where(true, 1, chances.clip(max=1))
     kept = rng.random(len(chances)) < chances
@@ -116,11 +124,13 @@ def _examples_of(
     usable = (~covered & (log_shares > STORED / 2) & (true == missing.has(owners, targets))).nonzero()[0]
     usable = usable[owners[usable].argsort(kind="stable")]
     owners = owners[usable]
-    roles = evidence.roles(relations[owners] ^ 1, targets[usable])
+    roles = extractor.roles(inverse(relations[owners]), targets[usable])
     features = torch.cat([torch.from_numpy(log_shares[usable, None]), roles], 1)
     others = _links(owners, features, true[usable], weights[owners] * stands_for[usable])
     return Examples(rows.sources, torch.from_numpy(relations), candidates, others)
 
 
-def _links(owners: Ids, features: Tensor, held_out: np.ndarray, weights: np.ndarray) -> Links:
-    return Links(torch.from_numpy(owners), features, torch.from_numpy(held_out), torch.from_numpy(weights).float())
+def _links(owners: Ids, features: Tensor, held_out: np.ndarray, weights: np.ndarray) -> SampledLinks:
+    return SampledLinks(
+        torch.from_numpy(owners), features, torch.from_numpy(held_out), torch.from_numpy(weights).float()
+    )

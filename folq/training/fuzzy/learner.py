@@ -21,11 +21,13 @@ _INITIAL_SIZE = 1e-3
 
 
 class VectorLearner:
-    def __init__(self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, dice: StepRng, bf16: bool) -> None:
-        self.edges, self.recipe, self.rng, self.dice, self.steps = edges, recipe, rng, dice, 0
+    def __init__(
+        self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, step_rng: StepRng, bf16: bool
+    ) -> None:
+        self.edges, self.recipe, self.rng, self.step_rng, self.steps = edges, recipe, rng, step_rng, 0
         self.batch_size = min(recipe.batch_size, max(2 * len(edges.groups), current_group().size))
         self.entities, self.relations = (
-            (_INITIAL_SIZE * torch.from_numpy(rng.standard_normal((count, recipe.dim), np.float32))).to(dice.device)
+            (_INITIAL_SIZE * torch.from_numpy(rng.standard_normal((count, recipe.dim), np.float32))).to(step_rng.device)
             for count in (edges.entity_count, edges.direction_count)
         )
         self._squares = [torch.full_like(table, 1e-20) for table in (self.entities, self.relations)]
@@ -39,11 +41,11 @@ class VectorLearner:
             np.bincount(targets, as_target[groups], edges.entity_count)
             + np.bincount(edges.group_sources, chances, edges.entity_count)
         )
-        self._absence = upload(np.exp(-appearances).astype(np.float32), dice.device)
-        self._cumulative = upload(cumulative := (chances * 2.0**48).astype(np.int64).cumsum(), dice.device)
-        self._total, self._targets = int(cumulative[-1]), upload(edges.groups.values, dice.device)
+        self._absence = upload(np.exp(-appearances).astype(np.float32), step_rng.device)
+        self._cumulative = upload(cumulative := (chances * 2.0**48).astype(np.int64).cumsum(), step_rng.device)
+        self._total, self._targets = int(cumulative[-1]), upload(edges.groups.values, step_rng.device)
         columns = edges.group_sources, edges.group_relations, edges.groups.starts, edges.groups.counts
-        self._groups = upload(np.stack(columns, 1), dice.device)
+        self._groups = upload(np.stack(columns, 1), step_rng.device)
 
     def step(self, progress: float) -> Tensor:
         """Update once, `progress` of the way through the run, and return the loss without its penalty.
@@ -118,17 +120,17 @@ class VectorLearner:
 
     def _draw(self) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
         """The softmax's entities; sources, relations and targets, as places among those; and the corrections."""
-        dice, count = self.dice, self.edges.entity_count
-        dice.turn_to(self.steps)
-        groups = torch.searchsorted(self._cumulative, dice.below(self._total, self.batch_size), right=True)
+        step_rng, count = self.step_rng, self.edges.entity_count
+        step_rng.turn_to(self.steps)
+        groups = torch.searchsorted(self._cumulative, step_rng.below(self._total, self.batch_size), right=True)
         sources, relations, starts, counts = self._groups[groups].T.contiguous()
-        targets = self._targets.take(dice.within(starts, counts, self.recipe.positives))
+        targets = self._targets.take(step_rng.within(starts, counts, self.recipe.positives))
         needed = torch.cat([sources, targets.flatten()]).sort().values
         distinct = len(needed) - (repeats := is_repeat(needed)).sum()
         # Few different widths, because oneDNN compiles a product anew for each. Off the host, room for any batch.
-        room = int(distinct) if is_host(dice.device) else len(needed)
+        room = int(distinct) if is_host(step_rng.device) else len(needed)
         width = min(count, max(self.recipe.columns, 1024 * (2 + room // 1024)))
-        extra = dice.shuffled(dice.distinct(count, width))
+        extra = step_rng.shuffled(step_rng.distinct(count, width))
         spare = torch.cat([repeats, is_among(needed, extra)]).int()
         columns = torch.cat([needed, extra])[spare.argsort(stable=True)[:width]].sort().values
         passed_over = (count - width) / (count - distinct).clamp(min=1)

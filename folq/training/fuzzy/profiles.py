@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from folq.backends.fuzzy.evidence import signature
+from folq.backends.fuzzy.features import signature
 from folq.graph.edges import Edges
 
 _MOST_RELATIONS = 2048

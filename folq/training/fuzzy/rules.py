@@ -1,4 +1,4 @@
-"""Finding each relation's rules in the training facts, and weighing them against each other.
+"""Finding each relation's path rules in the training facts, and weighing them against each other.
 
 Each stored edge is explained as a mixture of the other paths between its ends, fitted by expectation
 maximisation. So a rule that only repeats a better one, or the popularity of the target, gets no weight.
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Index, find_paths, measure_exposure
+from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Adjacency, find_paths, measure_exposure
 from folq.backends.kernels.launch import kernel_threads
 from folq.graph.directions import inverse
 from folq.graph.edges import Edges
@@ -35,12 +35,12 @@ def compile_kernels() -> None:
 def mine_rules(
     edges: Edges, examples: int, rng: np.random.Generator, progress: Callable[[float], float]
 ) -> tuple[Ids, Ids, Weights]:
-    """Each rule's relation, steps and weights, sorted, from about `examples` edges, each at a bounded cost.
+    """Each path rule's relation, steps and weights, sorted, from about `examples` edges, each at a bounded cost.
 
     `progress` is told the share of the work that is done. It returns that, or the share of the time that is gone if
     that is more. Only then are fewer edges taken, so a run with no clock finds the same rules on any machine.
     """
-    index = Index.of(edges)
+    adjacency = Adjacency.of(edges)
     groups, targets = edges.groups.pairs()
     order = rng.permutation(len(groups))
     order = order[edges.group_relations[groups[order]].argsort(kind="stable")]
@@ -55,7 +55,9 @@ def mine_rules(
         sources, ends = edges.group_sources[groups[chosen]], targets[chosen]
         popularity = (edges.follow(ends, inverse(relation)).counts - 0.9) / max(1, len(members))
         triples = np.stack([sources, np.full_like(sources, relation), ends], axis=1)
-        found = _rules_of(index, edges.direction_count + 1, triples, edges.groups.counts[groups[chosen]], popularity)
+        found = _rules_of(
+            adjacency, edges.direction_count + 1, triples, edges.groups.counts[groups[chosen]], popularity
+        )
         owners.append(np.full(len(found[0]), relation))
         steps.append(found[0])
         weights.append(found[1])
@@ -78,12 +80,12 @@ def _quotas(sizes: Ids, examples: int) -> Ids:
 
 
 def _rules_of(
-    index: Index, radix: int, triples: Ids, degrees: Ids, popularity: NDArray[np.float64]
+    adjacency: Adjacency, radix: int, triples: Ids, degrees: Ids, popularity: NDArray[np.float64]
 ) -> tuple[Ids, NDArray[np.float64]]:
     found = np.full((len(triples), _PATHS_PER_EDGE), -1)
     measured = np.zeros((*found.shape, MEASURES))
     with kernel_threads() as threads:
-        find_paths(index, radix, triples, found, measured, threads)
+        find_paths(adjacency, radix, triples, found, measured, threads)
     examples, measured = (found >= 0).nonzero()[0], measured[found >= 0]
     keys, rules, support = np.unique(found[found >= 0], return_inverse=True, return_counts=True)
     credit = _credit(examples, rules, measured[:, 1], popularity, np.full(len(keys), float(len(triples))))
@@ -91,7 +93,7 @@ def _rules_of(
     steps = keys[weighed, None] // radix ** np.arange(LONGEST_RULE)[::-1] % radix - 1
     exposure = np.zeros((len(steps), MEASURES))
     with kernel_threads():
-        measure_exposure(index, steps, triples[:, 0].copy(), 1 / degrees, exposure)
+        measure_exposure(adjacency, steps, triples[:, 0].copy(), 1 / degrees, exposure)
     used = np.isin(rules, weighed)
     examples, rules, measured = examples[used], weighed.searchsorted(rules[used]), measured[used]
     credits = np.empty_like(exposure)

@@ -13,7 +13,7 @@ from folq.backends.devices.process_group import current_group
 from folq.backends.devices.tensors import as_rows
 from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.calibrator import Calibrator
-from folq.backends.fuzzy.evidence import Evidence
+from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.vectors import product
 from folq.backends.model import Model
 from folq.evaluation.protocol import held_out_queries, metrics_of, ranks_of
@@ -101,13 +101,13 @@ def _take_vectors(backend: Fuzzy, learner: VectorLearner) -> None:
 
 def _calibration_seconds(backend: Fuzzy, graph: Graph) -> float:
     """Roughly what calibration will take, from timing a few rows. The first round compiles the kernel."""
-    evidence, valid = Evidence(backend, graph.edges("train")), graph.edges("valid")
-    sources, relations = valid.group_sources[: evidence.rows_at_once], valid.group_relations[: evidence.rows_at_once]
+    extractor, valid = FeatureExtractor(backend, graph.edges("train")), graph.edges("valid")
+    sources, relations = valid.group_sources[: extractor.rows_at_once], valid.group_relations[: extractor.rows_at_once]
     if not len(sources):
         return 0.0
-    evidence.describe(sources, relations)
+    extractor.describe(sources, relations)
     started = monotonic()
-    evidence.describe(sources, relations)
+    extractor.describe(sources, relations)
     return 2 + row_count(valid) * (2.5 * (monotonic() - started) / len(sources) + _FITTING_SECONDS_PER_ROW)
 
 
@@ -168,7 +168,7 @@ def _calibrated(backend: Fuzzy, graph: Graph, held_out_share: float, rng: np.ran
     parts, spent, rows = [], run.budget.stage_of_rest(0.7, least=0.1), 0
     # A budget in steps has no clock, yet a few steps on a large graph must not end in an hour of calibration.
     most_rows = _CALIBRATED_SCORES * (1 + run.budget.minutes) / len(graph.entities) if run.budget.steps else np.inf
-    for part in draw_examples(Evidence(backend, graph.edges("train")), graph.edges("valid"), rng):
+    for part in draw_examples(FeatureExtractor(backend, graph.edges("train")), graph.edges("valid"), rng):
         parts.append(part)
         if (rows := rows + len(part.sources)) >= most_rows or spent() * (1 + 1 / len(parts)) >= 1:
             break

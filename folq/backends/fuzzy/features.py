@@ -1,4 +1,4 @@
-"""What the vectors, the rules and the stored facts say about each absent link.
+"""What the vectors, the path rules and the stored facts say about each absent link.
 
 A saved calibrator expects exactly these features, so they are part of the model format.
 """
@@ -19,12 +19,13 @@ from folq.backends.fuzzy.walks import (
     MEASURES,
     RULE_CHANNELS,
     STORED,
-    Index,
+    Adjacency,
     Scratch,
     describe_candidates,
     describe_roles,
 )
 from folq.backends.kernels.launch import kernel_threads
+from folq.graph.directions import inverse
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids, Sets
 
@@ -40,7 +41,7 @@ _CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 22, 16
 
 
 @frozen(eq=False)
-class Described:
+class LinkFeatures:
     """For some (source, relation) pairs: a cheap figure for every target, and full features for likely ones."""
 
     sources: Tensor
@@ -53,11 +54,11 @@ class Described:
     """[candidates, PAIR_FEATURES]. The first is the log share, and the third the log chance of a rule's walk."""
 
 
-class Evidence:
+class FeatureExtractor:
     """A trained backend and a graph in its ids. Entities that it has never seen come last."""
 
     def __init__(self, backend: Fuzzy, edges: Edges) -> None:
-        self.edges, self._index = edges, Index.of(edges)
+        self.edges, self._adjacency = edges, Adjacency.of(edges)
         self._device, self._relations = backend.entity_vectors.device, backend.relation_vectors.cpu()
         self._table = with_new_entities(backend.entity_vectors.cpu(), self._relations, edges)
         self._score_all = products_with(self._table.to(self._device))
@@ -72,7 +73,7 @@ class Evidence:
             [np.log1p(degrees), np.log1p(edges.groups_of_entity.counts), norms.numpy()], 1, dtype=np.float32
         )
         sizes = np.bincount(edges.group_relations, edges.groups.counts, edges.direction_count)
-        backward = edges.fan_out[np.arange(edges.direction_count) ^ 1]
+        backward = edges.fan_out[inverse(np.arange(edges.direction_count))]
         self._relation_sizes = torch.from_numpy(np.log1p(np.stack([sizes, edges.fan_out, backward], 1))).float()
         groups, targets = edges.groups.pairs()
         looping = edges.group_relations[groups[edges.group_sources[groups] == targets]]
@@ -85,12 +86,12 @@ class Evidence:
         role = self._role(relations, entities)
         return torch.cat([role, role[:, :1].sign(), torch.from_numpy(self._whatever_relation.take(entities, 0))], 1)
 
-    def promise(self, relation: int) -> NDArray[np.float32]:
+    def source_prior(self, relation: int) -> NDArray[np.float32]:
         """Roughly how likely each entity is to have the relation at all. Never 0."""
         degree, likely, expected = self._role(relation, np.arange(self.edges.entity_count)).T.contiguous()
         return (degree.sign() + likely.clamp(0, 1) + 0.1 * (degree + expected.clamp(min=0)) + 0.01).numpy()
 
-    def describe(self, sources: Ids, relations: Ids) -> Described:
+    def describe(self, sources: Ids, relations: Ids) -> LinkFeatures:
         stored = self.edges.follow(sources, relations)
         log_shares, summary = self._softmax(sources, relations, stored)
         owners, candidates, found = self._candidates(sources, relations, stored, on_host := log_shares.cpu())
@@ -100,7 +101,7 @@ class Evidence:
         row_chances = torch.zeros(len(sources)).index_add_(0, torch.from_numpy(owners), chances) + 1e-3
         columns = [missing.log()[:, None], role, summary, row_chances.log()[:, None], self._relation_sizes[relations]]
         pairs = self._pair_features(found, on_host[owners, candidates], relations[owners], sources[owners], candidates)
-        return Described(torch.cat(columns, 1), log_shares, owners, candidates, pairs)
+        return LinkFeatures(torch.cat(columns, 1), log_shares, owners, candidates, pairs)
 
     def _softmax(self, sources: Ids, relations: Ids, stored: Sets) -> tuple[Tensor, Tensor]:
         """The vectors' log share for each absent target, and four figures that sum up each row."""
@@ -123,7 +124,7 @@ class Evidence:
     def _candidates(self, sources: Ids, relations: Ids, stored: Sets, log_shares: Tensor) -> tuple[Ids, Ids, Tensor]:
         """The row and the target of each, and what the kernel found out about it."""
         count, own, unit = self.edges.entity_count, self._table[sources], torch.nn.functional.normalize
-        backward = product(self._relations[relations ^ 1], own, conjugate_left=True)
+        backward = product(self._relations[inverse(relations)], own, conjugate_left=True)
         probes = torch.stack([backward, unit(sums_over(self._table, stored, self._inverse_norms)), unit(own)], 1)
         offsets = np.append(0, np.minimum(count, _CANDIDATES + _CANDIDATES_PER_STORED_TARGET * stored.counts).cumsum())
         targets, found = np.full(offsets[-1], -1), np.empty((offsets[-1], CHANNELS + probes.shape[1]), np.float32)
@@ -132,7 +133,7 @@ class Evidence:
         with kernel_threads() as threads:
             if len(self._scratch.mass) < (threads := min(threads, len(sources), max(2, _SCRATCH_ENTITIES // count))):
                 self._scratch = Scratch.of(threads, count)
-            describe_candidates(self._index, self._rules, self._scratch, *inputs, offsets, targets, found, threads)
+            describe_candidates(self._adjacency, self._rules, self._scratch, *inputs, offsets, targets, found, threads)
         places = (targets >= 0).nonzero()[0]
         return offsets.searchsorted(places, side="right") - 1, targets[places], torch.from_numpy(found[places])
 
@@ -150,14 +151,14 @@ class Evidence:
             direct.clamp(max=1),
             torch.from_numpy(sources == targets).float(),
         ]
-        return torch.cat([torch.stack(columns, 1), (paths + 1e-4).log(), self.roles(relations ^ 1, targets)], 1)
+        return torch.cat([torch.stack(columns, 1), (paths + 1e-4).log(), self.roles(inverse(relations), targets)], 1)
 
     def _role(self, relations: Ids | int, entities: Ids) -> Tensor:
         """For each entity: its degree, and two guesses at that from its other relations. Rounded to 16 bits."""
         role, relations = np.empty((len(entities), 3), np.float32), np.full(len(entities), relations)
         with kernel_threads():
             describe_roles(
-                self._index, self._log_degrees, self._profiled, self._profiles, relations, entities.copy(), role
+                self._adjacency, self._log_degrees, self._profiled, self._profiles, relations, entities.copy(), role
             )
         return torch.from_numpy(role).half().float()
 
