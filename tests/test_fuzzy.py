@@ -13,7 +13,8 @@ import torch
 import folq
 from folq.backends.cache import ArrayCache
 from folq.backends.fuzzy import vectors
-from folq.backends.fuzzy.features import ROLE_FEATURES, FeatureExtractor
+from folq.backends.fuzzy.calibrator import ROLE_FEATURES
+from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Adjacency, find_paths
 from folq.cli.main import main
 from folq.engine.exact import answer_sets

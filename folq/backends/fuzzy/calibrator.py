@@ -5,8 +5,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from folq.backends.fuzzy.features import PAIR_FEATURES, ROLE_FEATURES, SOURCE_FEATURES
+from folq.backends.fuzzy.walks import RULE_CHANNELS
 
+ROLE_FEATURES = 7
+SOURCE_FEATURES = ROLE_FEATURES + 9
+PAIR_FEATURES = ROLE_FEATURES + RULE_CHANNELS + 11
 _RELATION_WIDTH = 16
 _PAIRS_AT_ONCE = 1 << 13  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.

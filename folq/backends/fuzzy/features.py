@@ -4,7 +4,6 @@ A saved calibrator expects exactly these features, so they are part of the model
 """
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from folq.backends.devices.hardware import upload
+from folq.backends.fuzzy.predictor import LinkPredictor
 from folq.backends.fuzzy.vectors import product, products_with, sums_over, with_new_entities
 from folq.backends.fuzzy.walks import (
     CHANNELS,
@@ -29,12 +29,6 @@ from folq.graph.directions import inverse
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids, Sets
 
-if TYPE_CHECKING:
-    from folq.backends.fuzzy.backend import Fuzzy
-
-ROLE_FEATURES = 7
-SOURCE_FEATURES = ROLE_FEATURES + 9
-PAIR_FEATURES = ROLE_FEATURES + RULE_CHANNELS + 11
 _CANDIDATES, _CANDIDATES_PER_STORED_TARGET = 400, 10
 _SCRATCH_ENTITIES = 1 << 22  # Over all threads. Each takes 116 bytes.
 _CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 22, 16
@@ -57,16 +51,16 @@ class LinkFeatures:
 class FeatureExtractor:
     """A trained backend and a graph in its ids. Entities that it has never seen come last."""
 
-    def __init__(self, backend: Fuzzy, edges: Edges) -> None:
+    def __init__(self, predictor: LinkPredictor, edges: Edges) -> None:
         self.edges, self._adjacency = edges, Adjacency.of(edges)
-        self._device, self._relations = backend.entity_vectors.device, backend.relation_vectors.cpu()
-        self._table = with_new_entities(backend.entity_vectors.cpu(), self._relations, edges)
+        self._device, self._relations = predictor.entity_vectors.device, predictor.relation_vectors.cpu()
+        self._table = with_new_entities(predictor.entity_vectors.cpu(), self._relations, edges)
         self._score_all = products_with(self._table.to(self._device))
         norms = self._table.norm(dim=1).clamp(min=1e-6)
         self._inverse_norms = 1 / norms
-        first_rule = backend.rule_relations.cpu().numpy().searchsorted(np.arange(edges.direction_count + 1))
-        self._rules = first_rule, backend.rule_steps.cpu().numpy(), backend.rule_weights.cpu().numpy()
-        self._profiled, self._profiles = backend.profiled.cpu().numpy(), backend.profiles.cpu().numpy()
+        first_rule = predictor.rule_relations.cpu().numpy().searchsorted(np.arange(edges.direction_count + 1))
+        self._rules = first_rule, predictor.rule_steps.cpu().numpy(), predictor.rule_weights.cpu().numpy()
+        self._profiled, self._profiles = predictor.profiled.cpu().numpy(), predictor.profiles.cpu().numpy()
         self._log_degrees = signature(edges.groups.counts)[1].copy()
         degrees = np.bincount(edges.group_sources, edges.groups.counts, edges.entity_count)
         self._whatever_relation = np.stack(

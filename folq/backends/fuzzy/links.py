@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,14 +11,12 @@ from folq.backends.devices.arrays import arrays_of
 from folq.backends.devices.hardware import upload
 from folq.backends.devices.tensors import as_rows
 from folq.backends.fuzzy.features import FeatureExtractor
+from folq.backends.fuzzy.predictor import LinkPredictor
 from folq.backends.protocol import Rows
 from folq.errors import ModelError
 from folq.graph.directions import directed, inverse, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
-
-if TYPE_CHECKING:
-    from folq.backends.fuzzy.backend import Fuzzy
 
 _CACHE_MEGABYTES = 384  # For each of rows, priors and offsets.
 _LEAST_LOG_ODDS, _MOST_LOG_ODDS = -25.0, 6.9  # No prediction is impossible, and none shows as 1.000.
@@ -29,17 +26,17 @@ _TARGETS_AT_ONCE = 1 << 15
 class PredictedLinks:
     """It takes and gives the graph's ids, and computes in the model's, so that the graph's order cannot matter."""
 
-    def __init__(self, backend: Fuzzy, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> None:
+    def __init__(self, predictor: LinkPredictor, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> None:
         """The ids are the model's for each of the graph's names, or -1."""
-        known, directions = len(backend.entity_vectors), len(backend.relation_vectors)
+        known, directions = len(predictor.entity_vectors), len(predictor.relation_vectors)
         self._entities = np.where(entity_ids < 0, known + (entity_ids < 0).cumsum() - 1, entity_ids)
         self._relations = directed(relation_ids[:, None], np.arange(2)).ravel()
         self._aligned = np.array_equal(self._entities, np.arange(max(known, len(entity_ids))))
         if not (self._aligned and np.array_equal(self._relations, np.arange(directions))):
             entity_count = known + int((entity_ids < 0).sum())
             stored = stored.renumbered(self._entities, relation_ids, entity_count, relation_of(directions))
-        self._extractor, self._calibrator = FeatureExtractor(backend, stored), backend.calibrator
-        self._device = backend.entity_vectors.device
+        self._extractor, self._calibrator = FeatureExtractor(predictor, stored), predictor.calibrator
+        self._device = predictor.entity_vectors.device
         self._rows, self._priors, self._offsets = (ArrayCache(_CACHE_MEGABYTES) for _ in range(3))
         self._nothing = as_rows(torch.zeros(len(entity_ids), device=self._device))
         self.arrays = arrays_of(self._nothing)
