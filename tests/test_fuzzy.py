@@ -13,9 +13,10 @@ import torch
 import folq
 from folq.backends.cache import ArrayCache
 from folq.backends.fuzzy import vectors
-from folq.backends.fuzzy.calibrator import ROLE_FEATURES
+from folq.backends.fuzzy.backend import Fuzzy
+from folq.backends.fuzzy.feature_names import LATEST, FeatureNames
 from folq.backends.fuzzy.features import FeatureExtractor
-from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Adjacency, find_paths
+from folq.backends.fuzzy.walks import MEASURE_NAMES, MEASURES, Adjacency, find_paths
 from folq.cli.main import main
 from folq.engine.exact import answer_sets
 from folq.evaluation.hardness import missing_links
@@ -77,6 +78,27 @@ def test_new_facts_entities_and_relations_count_at_once(world, fuzzy):
     assert "never seen the relation 'trades'" in str(traded)
 
 
+def test_a_model_gets_the_features_that_it_records_in_its_own_order(world, fuzzy):
+    assert FeatureNames(**fuzzy.sizes["features"]) == LATEST
+    edges, pair = learnable(world).edges("train"), ["is_source", "log_share", "vector_norm"]
+    sizes = fuzzy.sizes | {"features": fuzzy.sizes["features"] | {"pair": pair}}
+    other = Fuzzy(edges.entity_count, edges.direction_count, **sizes)
+    for name, weights in fuzzy.backend.named_buffers(recurse=False):
+        setattr(other, name, weights)
+    rows = edges.group_sources[:20], edges.group_relations[:20]
+    every, few = (FeatureExtractor(backend, edges).describe(*rows) for backend in (fuzzy.backend, other))
+    assert torch.equal(few.pairs, torch.stack([every.pair(name) for name in pair], 1))
+    odds = other.calibrator.candidates(few.sources, torch.tensor(rows[1]), torch.tensor(few.owners), few.pairs)
+    assert torch.equal(odds, every.sources[few.owners, LATEST.source.index("log_missing")] + every.pair("log_share"))
+
+
+def test_a_model_that_needs_an_unknown_feature_asks_for_an_upgrade(fuzzy, tmp_path):
+    features = fuzzy.sizes["features"] | {"target": [*LATEST.target[:-1], "charm"]}
+    folq.Model(*fuzzy.contents._replace(sizes=fuzzy.sizes | {"features": features})).save(tmp_path)
+    with pytest.raises(folq.ModelError, match=r"(?s)'charm'.*Upgrade"):
+        folq.load_model(tmp_path)
+
+
 def test_nothing_borders_itself(world, fuzzy):
     assert folq.query("borders(Peru, Peru)").answer(world, fuzzy).score < 1e-9
 
@@ -112,15 +134,13 @@ def test_rules_are_found_and_their_evidence_counts_paths():
     links = np.zeros((len(graph.entities),) * 2)
     links[tuple(graph.facts()[graph.facts()[:, 1] == parent // 2][:, ::2].T)] = 1
     rows = FeatureExtractor(backend, graph.edges()).describe(np.arange(len(links)), np.full(len(links), grandparent))
-    found = (rows.pairs[:, -ROLE_FEATURES - LONGEST_RULE * MEASURES : -ROLE_FEATURES].exp() - 1e-4).reshape(
-        -1, LONGEST_RULE, MEASURES
-    )
-    for measure, axis in enumerate((None, 1, 0)):
+    for measure, axis in zip(MEASURE_NAMES, (None, 1, 0), strict=True):
         reached = np.eye(len(links))
-        for length, step in enumerate((links, links.T, links)):
+        for length, step in enumerate((links, links.T, links), start=1):
             reached = reached @ (step if axis is None else step / step.sum(axis, keepdims=True).clip(1))
             np.fill_diagonal(reached, 0)
-            np.testing.assert_allclose(found[:, length, measure], reached[rows.owners, rows.candidates], atol=1e-4)
+            found = rows.pair(f"log_rule_{measure}_{length}").exp() - 1e-4
+            np.testing.assert_allclose(found, reached[rows.owners, rows.candidates], atol=1e-4)
 
 
 def dense_edges(entities, relations):

@@ -31,6 +31,7 @@ def _page(model: Model, evaluation: Evaluation | None) -> str:
         key: training[key] for key in ("seconds", "seed", "device", "precision") if key in training
     }
     settings |= {"steps": training.get("recipe", {}).get("steps"), **model.sizes}
+    settings.pop("features", None)  # Fifty names would not fit in a cell.
     parts = [
         f"<!doctype html><html lang=en><meta charset=utf-8><title>folq report</title><style>{_STYLE}</style>",
         "<h1>Training report</h1>",

@@ -5,11 +5,8 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from folq.backends.fuzzy.walks import RULE_CHANNELS
+from folq.backends.fuzzy.feature_names import FeatureNames
 
-ROLE_FEATURES = 7
-SOURCE_FEATURES = ROLE_FEATURES + 9
-PAIR_FEATURES = ROLE_FEATURES + RULE_CHANNELS + 11
 _RELATION_WIDTH = 16
 _PAIRS_AT_ONCE = 1 << 13  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
@@ -46,16 +43,20 @@ class Calibrator(nn.Module):
     A candidate goes through the whole network. Every other target costs one multiplication and two additions.
     """
 
-    def __init__(self, directions: int, hidden: int) -> None:
+    def __init__(self, directions: int, hidden: int, features: FeatureNames) -> None:
         super().__init__()
+        self.features = features
+        self._log_missing = features.source.index("log_missing")
+        self._log_share = features.pair.index("log_share")
         self.relations = nn.Parameter(torch.zeros(directions, _RELATION_WIDTH))
-        self.source_scale, self.pair_scale = Standardise(SOURCE_FEATURES), Standardise(PAIR_FEATURES)
-        self.target_scale = Standardise(ROLE_FEATURES)
-        self.source = nn.Linear(SOURCE_FEATURES + _RELATION_WIDTH, hidden)
-        self.pair = nn.Linear(PAIR_FEATURES, hidden, bias=False)
+        self.source_scale = Standardise(len(features.source))
+        self.pair_scale = Standardise(len(features.pair))
+        self.target_scale = Standardise(len(features.target))
+        self.source = nn.Linear(len(features.source) + _RELATION_WIDTH, hidden)
+        self.pair = nn.Linear(len(features.pair), hidden, bias=False)
         self.candidate = _network(hidden, hidden // 2, 1)
-        self.other_source = _network(SOURCE_FEATURES, 16, 2)
-        self.other_target = _network(ROLE_FEATURES, 16, 1)
+        self.other_source = _network(len(features.source), 16, 2)
+        self.other_target = _network(len(features.target), 16, 1)
 
     def about(self, sources: Tensor, relations: Tensor) -> Tensor:
         return torch.cat([self.source_scale(sources), self.relations[relations]], 1)
@@ -66,12 +67,12 @@ class Calibrator(nn.Module):
         for own, features in zip(owners.split(size), pairs.split(size), strict=True):
             hidden = about.index_select(0, own) + self.pair(self.pair_scale(features))
             corrections.append(self.candidate(nn.functional.silu(hidden))[:, 0])
-        return sources[owners, 0] + pairs[:, 0] + torch.cat(corrections)
+        return sources[owners, self._log_missing] + pairs[:, self._log_share] + torch.cat(corrections)
 
     def line(self, sources: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
         """For the other targets of each row: an offset, and the slope on their log share."""
         offset, slope = self.other_source(self.source_scale(sources)).T
-        return sources[:, 0] + offset, (0.1 * slope).exp()
+        return sources[:, self._log_missing] + offset, (0.1 * slope).exp()
 
-    def target_offsets(self, roles: Tensor) -> Tensor:
-        return self.other_target(self.target_scale(roles))[:, 0]
+    def target_offsets(self, targets: Tensor) -> Tensor:
+        return self.other_target(self.target_scale(targets))[:, 0]

@@ -1,6 +1,6 @@
 """What the vectors, the path rules and the stored facts say about each absent link.
 
-A saved calibrator expects exactly these features, so they are part of the model format.
+Each feature is computed under its name, and a model gets those that it names. What a name means must never change.
 """
 
 import math
@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from folq.backends.devices.hardware import upload
+from folq.backends.fuzzy.feature_names import FeatureNames
 from folq.backends.fuzzy.predictor import LinkPredictor
 from folq.backends.fuzzy.vectors import product, products_with, sums_over, with_new_entities
 from folq.backends.fuzzy.walks import (
     CHANNELS,
+    MEASURE_NAMES,
     MEASURES,
     RULE_CHANNELS,
     STORED,
@@ -33,72 +35,96 @@ _CANDIDATES, _CANDIDATES_PER_STORED_TARGET = 400, 10
 _SCRATCH_ENTITIES = 1 << 22  # Over all threads. Each takes 116 bytes.
 _CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 22, 16
 
+type Columns = dict[str, Tensor]
+
 
 @frozen(eq=False)
 class LinkFeatures:
-    """For some (source, relation) pairs: a cheap figure for every target, and full features for likely ones."""
+    """For some (source, relation) rows: a cheap figure for every target, and full features for likely ones."""
 
+    names: FeatureNames
     sources: Tensor
-    """[rows, SOURCE_FEATURES]. The first is the log of a rough number of missing targets."""
+    """[rows, names.source]"""
     log_shares: Tensor
     """[rows, entities]: the vectors' softmax over the absent targets. Only this is on the model's device."""
     owners: Ids
+    """Each candidate's row."""
     candidates: Ids
     pairs: Tensor
-    """[candidates, PAIR_FEATURES]. The first is the log share, and the third the log chance of a rule's walk."""
+    """[candidates, names.pair]"""
+
+    def pair(self, name: str) -> Tensor:
+        return self.pairs[:, self.names.pair.index(name)]
 
 
 class FeatureExtractor:
-    """A trained backend and a graph in its ids. Entities that it has never seen come last."""
+    """A trained predictor and a graph in its ids. Entities that it has never seen come last."""
 
     def __init__(self, predictor: LinkPredictor, edges: Edges) -> None:
-        self.edges, self._adjacency = edges, Adjacency.of(edges)
-        self._device, self._relations = predictor.entity_vectors.device, predictor.relation_vectors.cpu()
+        self.edges = edges
+        self.rows_at_once = min(256, max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // edges.entity_count))
+        self._names = predictor.calibrator.features
+        self._device = predictor.entity_vectors.device
+        self._adjacency = Adjacency.of(edges)
+        self._scratch = Scratch.of(0, 0)
+
+        self._relations = predictor.relation_vectors.cpu()
         self._table = with_new_entities(predictor.entity_vectors.cpu(), self._relations, edges)
         self._score_all = products_with(self._table.to(self._device))
         norms = self._table.norm(dim=1).clamp(min=1e-6)
         self._inverse_norms = 1 / norms
+
         first_rule = predictor.rule_relations.cpu().numpy().searchsorted(np.arange(edges.direction_count + 1))
         self._rules = first_rule, predictor.rule_steps.cpu().numpy(), predictor.rule_weights.cpu().numpy()
         self._profiled, self._profiles = predictor.profiled.cpu().numpy(), predictor.profiles.cpu().numpy()
         self._log_degrees = signature(edges.groups.counts)[1].copy()
+
         degrees = np.bincount(edges.group_sources, edges.groups.counts, edges.entity_count)
-        self._whatever_relation = np.stack(
-            [np.log1p(degrees), np.log1p(edges.groups_of_entity.counts), norms.numpy()], 1, dtype=np.float32
-        )
+        self._of_entities = {
+            "log_total_degree": np.log1p(degrees).astype(np.float32),
+            "log_relation_count": np.log1p(edges.groups_of_entity.counts).astype(np.float32),
+            "vector_norm": norms.numpy(),
+        }
         sizes = np.bincount(edges.group_relations, edges.groups.counts, edges.direction_count)
-        backward = edges.fan_out[inverse(np.arange(edges.direction_count))]
-        self._relation_sizes = torch.from_numpy(np.log1p(np.stack([sizes, edges.fan_out, backward], 1))).float()
+        self._of_relations = {
+            "log_relation_size": np.log1p(sizes).astype(np.float32),
+            "log_fan_out": np.log1p(edges.fan_out).astype(np.float32),
+            "log_fan_in": np.log1p(edges.fan_out[inverse(np.arange(edges.direction_count))]).astype(np.float32),
+        }
         groups, targets = edges.groups.pairs()
         looping = edges.group_relations[groups[edges.group_sources[groups] == targets]]
         self._reflexive = np.bincount(looping, minlength=edges.direction_count) > 0
-        self._scratch = Scratch.of(0, 0)
-        self.rows_at_once = min(256, max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // edges.entity_count))
-
-    def roles(self, relations: Ids | int, entities: Ids) -> Tensor:
-        """[entities, ROLE_FEATURES]: what each is like as a source of its relation."""
-        role = self._role(relations, entities)
-        return torch.cat([role, role[:, :1].sign(), torch.from_numpy(self._whatever_relation.take(entities, 0))], 1)
 
     def source_prior(self, relation: int) -> NDArray[np.float32]:
         """Roughly how likely each entity is to have the relation at all. Never 0."""
-        degree, likely, expected = self._role(relation, np.arange(self.edges.entity_count)).T.contiguous()
+        degree, likely, expected = self._profile(relation, np.arange(self.edges.entity_count))
         return (degree.sign() + likely.clamp(0, 1) + 0.1 * (degree + expected.clamp(min=0)) + 0.01).numpy()
+
+    def describe_targets(self, relations: Ids | int, targets: Ids) -> Tensor:
+        """[targets, names.target]"""
+        return _matrix(self._role(inverse(relations), targets), self._names.target)
 
     def describe(self, sources: Ids, relations: Ids) -> LinkFeatures:
         stored = self.edges.follow(sources, relations)
         log_shares, summary = self._softmax(sources, relations, stored)
-        owners, candidates, found = self._candidates(sources, relations, stored, on_host := log_shares.cpu())
-        role = self.roles(relations, sources)
-        missing = 0.1 * (torch.from_numpy(stored.counts) + role[:, 1].clamp(0, 1) + 0.01)
-        chances = found[:, 1:RULE_CHANNELS:MEASURES].sum(1)
-        row_chances = torch.zeros(len(sources)).index_add_(0, torch.from_numpy(owners), chances) + 1e-3
-        columns = [missing.log()[:, None], role, summary, row_chances.log()[:, None], self._relation_sizes[relations]]
-        pairs = self._pair_features(found, on_host[owners, candidates], relations[owners], sources[owners], candidates)
-        return LinkFeatures(torch.cat(columns, 1), log_shares, owners, candidates, pairs)
+        on_host = log_shares.cpu()
+        owners, candidates, found = self._candidates(sources, relations, stored, on_host)
 
-    def _softmax(self, sources: Ids, relations: Ids, stored: Sets) -> tuple[Tensor, Tensor]:
-        """The vectors' log share for each absent target, and four figures that sum up each row."""
+        of_rows = self._role(relations, sources) | summary | _take(self._of_relations, relations)
+        missing = 0.1 * (torch.from_numpy(stored.counts) + of_rows["presence_profile"].clamp(0, 1) + 0.01)
+        of_rows["log_missing"] = missing.log()
+        chances = found[:, MEASURE_NAMES.index("chance") : RULE_CHANNELS : MEASURES].sum(1)
+        total_chances = torch.zeros(len(sources)).index_add_(0, torch.from_numpy(owners), chances)
+        of_rows["log_total_rule_chance"] = (total_chances + 1e-3).log()
+
+        of_pairs = self._role(inverse(relations[owners]), candidates) | self._from_walks(found, candidates)
+        of_pairs["log_share"] = on_host[owners, candidates]
+        of_pairs["is_source"] = torch.from_numpy(sources[owners] == candidates).float()
+        rows, pairs = _matrix(of_rows, self._names.source), _matrix(of_pairs, self._names.pair)
+        return LinkFeatures(self._names, rows, log_shares, owners, candidates, pairs)
+
+    def _softmax(self, sources: Ids, relations: Ids, stored: Sets) -> tuple[Tensor, Columns]:
+        """The vectors' log share for each absent target, and figures that sum up each row."""
         holders, held, counts = (upload(np.array(ids), self._device) for ids in (*stored.pairs(), stored.counts))
         scores = self._score_all(product(self._table[sources], self._relations[relations]).to(self._device))
         stored_scores = scores[holders, held]
@@ -112,8 +138,14 @@ class FeatureExtractor:
         absent_total = (top_score - top_share).clamp(min=-50)
         stored_mass = zeros.index_add(0, holders, (stored_scores - absent_total[holders]).clamp(max=50).exp())
         stored_mean = zeros.index_add(0, holders, stored_scores) / counts.clamp(min=1)
-        summary = [absent_total, top_share.clamp(min=-20), stored_mass.log1p(), stored_mean]
-        return log_shares, torch.stack(summary, 1).cpu()
+        summary = {
+            "log_absent_total": absent_total,
+            "log_top_share": top_share.clamp(min=-20),
+            "log_stored_mass": stored_mass.log1p(),
+            "mean_stored_score": stored_mean,
+        }
+        on_host = torch.stack(list(summary.values())).cpu()  # One transfer for all.
+        return log_shares, dict(zip(summary, on_host, strict=True))
 
     def _candidates(self, sources: Ids, relations: Ids, stored: Sets, log_shares: Tensor) -> tuple[Ids, Ids, Tensor]:
         """The row and the target of each, and what the kernel found out about it."""
@@ -131,30 +163,50 @@ class FeatureExtractor:
         places = (targets >= 0).nonzero()[0]
         return offsets.searchsorted(places, side="right") - 1, targets[places], torch.from_numpy(found[places])
 
-    def _pair_features(self, found: Tensor, log_shares: Tensor, relations: Ids, sources: Ids, targets: Ids) -> Tensor:
-        paths, inverse_norms = found[:, :RULE_CHANNELS], self._inverse_norms[targets]
-        surest, direct, backward, like_stored, like_source = found[:, RULE_CHANNELS:].T
-        columns = [
-            log_shares,
-            *(paths.unflatten(1, (-1, MEASURES)).sum(1) + 1e-5).log().T,
-            (surest + 1e-3).log(),
-            backward,
-            like_stored * inverse_norms,
-            like_source * inverse_norms,
-            direct.log1p(),
-            direct.clamp(max=1),
-            torch.from_numpy(sources == targets).float(),
-        ]
-        return torch.cat([torch.stack(columns, 1), (paths + 1e-4).log(), self.roles(inverse(relations), targets)], 1)
+    def _from_walks(self, found: Tensor, targets: Ids) -> Columns:
+        best_precision, direct_links, inverse_score, like_stored, like_source = found[:, RULE_CHANNELS:].T
+        inverse_norms = self._inverse_norms[targets]
+        columns = {
+            "log_best_precision": (best_precision + 1e-3).log(),
+            "inverse_score": inverse_score,
+            "similarity_to_stored": like_stored * inverse_norms,
+            "similarity_to_source": like_source * inverse_norms,
+            "log_direct_links": direct_links.log1p(),
+            "has_direct_link": direct_links.clamp(max=1),
+        }
+        measures = found[:, :RULE_CHANNELS].unflatten(1, (-1, MEASURES))  # [candidates, length of rule, measure]
+        totals, by_length = (measures.sum(1) + 1e-5).log(), (measures + 1e-4).log()
+        for measure, name in enumerate(MEASURE_NAMES):
+            columns[f"log_rule_{name}"] = totals[:, measure]
+            for length, column in enumerate(by_length[:, :, measure].T, start=1):
+                columns[f"log_rule_{name}_{length}"] = column
+        return columns
 
-    def _role(self, relations: Ids | int, entities: Ids) -> Tensor:
-        """For each entity: its degree, and two guesses at that from its other relations. Rounded to 16 bits."""
-        role, relations = np.empty((len(entities), 3), np.float32), np.full(len(entities), relations)
+    def _role(self, relations: Ids | int, entities: Ids) -> Columns:
+        """What each entity is like as a source of its relation."""
+        degree, by_presence, by_degree = self._profile(relations, entities)
+        return _take(self._of_entities, entities) | {
+            "log_degree": degree,
+            "has_relation": degree.sign(),
+            "presence_profile": by_presence,
+            "degree_profile": by_degree,
+        }
+
+    def _profile(self, relations: Ids | int, entities: Ids) -> Tensor:
+        """[3, entities]: the log degree, and two guesses at it from the other relations. Rounded to 16 bits."""
+        out = np.empty((3, len(entities)), np.float32)
+        tables = self._adjacency, self._log_degrees, self._profiled, self._profiles
         with kernel_threads():
-            describe_roles(
-                self._adjacency, self._log_degrees, self._profiled, self._profiles, relations, entities.copy(), role
-            )
-        return torch.from_numpy(role).half().float()
+            describe_roles(*tables, np.full(len(entities), relations), entities.copy(), out)
+        return torch.from_numpy(out).half().float()
+
+
+def _take(columns: dict[str, NDArray[np.float32]], ids: Ids) -> Columns:
+    return {name: torch.from_numpy(column.take(ids)) for name, column in columns.items()}
+
+
+def _matrix(columns: Columns, names: list[str]) -> Tensor:
+    return torch.stack([columns[name] for name in names], 1)
 
 
 def signature(degrees: Ids) -> NDArray[np.float32]:

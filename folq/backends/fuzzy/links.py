@@ -14,7 +14,7 @@ from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.predictor import LinkPredictor
 from folq.backends.protocol import Rows
 from folq.errors import ModelError
-from folq.graph.directions import directed, inverse, relation_of
+from folq.graph.directions import directed, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
@@ -85,6 +85,8 @@ class PredictedLinks:
         if (offsets := self._offsets.get(relation)) is None:
             everyone = np.arange(self._extractor.edges.entity_count)
             parts = np.split(everyone, everyone[_TARGETS_AT_ONCE::_TARGETS_AT_ONCE])  # Each fits in a CPU's cache.
-            roles = (upload(self._extractor.roles(inverse(relation), part).numpy(), self._device) for part in parts)
-            offsets = self._offsets.keep(relation, torch.cat(list(map(self._calibrator.target_offsets, roles))))
+            features = (
+                upload(self._extractor.describe_targets(relation, part).numpy(), self._device) for part in parts
+            )
+            offsets = self._offsets.keep(relation, torch.cat(list(map(self._calibrator.target_offsets, features))))
         return offsets

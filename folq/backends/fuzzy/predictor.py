@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from folq.backends.fuzzy.calibrator import Calibrator
+from folq.backends.fuzzy.feature_names import VERSION_1, FeatureNames
 from folq.backends.fuzzy.validation import check_indices
 from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
 
@@ -21,8 +22,20 @@ class LinkPredictor(nn.Module):
     profiles: Tensor
     """[2, relation, other relation]: how well an entity's other relations foretell each one."""
 
-    def __init__(self, entities: int, directions: int, dim: int, hidden: int, rules: int, profiled: int) -> None:
+    def __init__(
+        self,
+        entities: int,
+        directions: int,
+        dim: int,
+        hidden: int,
+        rules: int,
+        profiled: int,
+        features: dict[str, list[str]] | None = None,
+    ) -> None:
+        """`features` holds the fields of `FeatureNames`."""
         super().__init__()
+        names = FeatureNames(**features) if features else VERSION_1
+        names.check_known()
         self.register_buffer("entity_vectors", torch.empty(entities, dim))
         self.register_buffer("relation_vectors", torch.empty(directions, dim))
         self.register_buffer("rule_relations", torch.empty(rules, dtype=torch.int64))
@@ -30,5 +43,5 @@ class LinkPredictor(nn.Module):
         self.register_buffer("rule_weights", torch.empty(rules, MEASURES + 1))
         self.register_buffer("profiled", torch.empty(directions, dtype=torch.int64))
         self.register_buffer("profiles", torch.empty(2, profiled, profiled))
-        self.calibrator = Calibrator(directions, hidden)
+        self.calibrator = Calibrator(directions, hidden, names)
         self.register_load_state_dict_post_hook(check_indices)

@@ -16,7 +16,8 @@ from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
 LONGEST_RULE = 3
-MEASURES = 3
+MEASURE_NAMES = "paths", "chance", "chance_back"
+MEASURES = len(MEASURE_NAMES)
 RULE_CHANNELS = LONGEST_RULE * MEASURES
 SUREST_RULE, DIRECT_LINKS, CHANNELS = range(RULE_CHANNELS, RULE_CHANNELS + 3)
 """What the walks add up for a target: each measure for each length of rule, then these two."""
@@ -230,7 +231,7 @@ def describe_roles(
             degree += log_degrees[group] * (others[group] == relations[i])
             by_presence += profiles[0, own, profiled[others[group]]]
             by_degree += profiles[1, own, profiled[others[group]]] * log_degrees[group]
-        out[i, 0], out[i, 1], out[i, 2] = degree, by_presence, by_degree
+        out[0, i], out[1, i], out[2, i] = degree, by_presence, by_degree
 
 
 @njit

@@ -104,7 +104,7 @@ def _examples_of(
         held_out.entity_count,
     )
     true = missing.has(rows.owners, rows.candidates)
-    interest = (rows.pairs[:, 0].exp() + rows.pairs[:, 2].exp()).sqrt().numpy()
+    interest = (rows.pair("log_share").exp() + rows.pair("log_rule_chance").exp()).sqrt().numpy()
     allowed = _CANDIDATES_PER_ROW * np.sqrt(1 + 0.2 * extractor.edges.follow(sources, relations).counts)
     chances = interest * (allowed / np.bincount(rows.owners, interest, len(sources)).clip(1e-9))[rows.owners]
     chances = np.where(true, 1, chances.clip(max=1))
@@ -124,7 +124,7 @@ def _examples_of(
     usable = (~covered & (log_shares > STORED / 2) & (true == missing.has(owners, targets))).nonzero()[0]
     usable = usable[owners[usable].argsort(kind="stable")]
     owners = owners[usable]
-    roles = extractor.roles(inverse(relations[owners]), targets[usable])
+    roles = extractor.describe_targets(relations[owners], targets[usable])
     features = torch.cat([torch.from_numpy(log_shares[usable, None]), roles], 1)
     others = _links(owners, features, true[usable], weights[owners] * stands_for[usable])
     return Examples(rows.sources, torch.from_numpy(relations), candidates, others)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from time import monotonic
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from folq.backends.devices.process_group import current_group
 from folq.backends.devices.tensors import as_rows
 from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.calibrator import Calibrator
+from folq.backends.fuzzy.feature_names import LATEST
 from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.vectors import product
 from folq.backends.model import Model
@@ -84,7 +85,13 @@ def _with_rules(
     rules = mine_rules(edges, recipe.rule_examples, rng, lambda done: max(done, spent()))
     profiled, profiles = fit_profiles(edges)
     run.reporter.say(f"Found {len(rules[0]):,} rules")
-    sizes = {"dim": recipe.dim, "hidden": recipe.hidden, "rules": len(rules[0]), "profiled": profiles.shape[1]}
+    sizes: dict[str, Any] = {
+        "dim": recipe.dim,
+        "hidden": recipe.hidden,
+        "rules": len(rules[0]),
+        "profiled": profiles.shape[1],
+    }
+    sizes["features"] = asdict(LATEST)
     with seeded(run.seed):
         backend = Fuzzy(edges.entity_count, edges.direction_count, **sizes).eval()
     backend.rule_relations, backend.rule_steps, backend.rule_weights = map(torch.from_numpy, rules)
