@@ -51,7 +51,7 @@ def train_and_save(graph, name, steps, scratch):
 
     module, owner = (fuzzy_recipe, fuzzy_learner.VectorLearner) if name == "fuzzy" else (recipes, learner.Learner)
     minutes, step, times = module.default_minutes(graph), owner.step, []
-    budget._STEPS_PER_MINUTE, checkpoints._FIRST_AFTER, fuzzy_trainer._CALIBRATED_SCORES = steps / minutes, 0, 1
+    budget.STEPS_PER_MINUTE, checkpoints._FIRST_AFTER, fuzzy_trainer._CALIBRATED_SCORES = steps / minutes, 0, 1
     recipes._LEAST_MINUTES_FOR_TEACHER = float("inf")
 
     def timed_step(*arguments):

@@ -13,7 +13,7 @@ import folq
 from folq.backends import bundle
 from folq.graph.edges import Edges
 from folq.training import checkpoints
-from folq.training.embedding import pools, recipes
+from folq.training.embedding import pools, recipes, trainer
 from folq.training.embedding.learner import Learner
 from folq.training.fuzzy.learner import VectorLearner
 
@@ -164,9 +164,10 @@ def test_a_resumed_run_gets_only_the_minutes_that_were_left(stopped, monkeypatch
     with pytest.raises(KeyboardInterrupt):
         train(RING, minutes=10, out=stopped, overwrite=True)
     saved = bundle.read_bundle(path := stopped / "checkpoint.safetensors")
-    saved["state"]["budget"][0] = 600
+    saved["state"]["elapsed"] = 600
     bundle.write_bundle(path, saved)
-    assert train(RING, minutes=10, out=stopped, resume=True).training["recipe"]["steps"] == 11
+    monkeypatch.setattr(trainer, "least_steps", lambda _: 1)
+    assert train(RING, minutes=10, out=stopped, resume=True).training["recipe"]["steps"] == 5
 
 
 KILLED = """
@@ -187,11 +188,11 @@ train(RING, steps=40, out=sys.argv[1])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize(("name", "step"), [("SIGKILL", 10), ("SIGTERM", 20)])
+@pytest.mark.parametrize(("name", "step"), [("SIGKILL", 1), ("SIGTERM", 2)])
 def test_a_run_killed_while_writing_goes_on(tmp_path, name, step, capsys):
     number = getattr(signal, name)
     script = f"import sys; sys.path[:0] = {sys.path!r}\n{KILLED}"
     assert subprocess.run([sys.executable, "-c", script, tmp_path, str(int(number))]).returncode == -number
     assert same_weights(train(RING, steps=40, out=tmp_path, resume=True, progress=True), train(RING, steps=40))
-    assert f"Resuming from step {step}" in capsys.readouterr().err
+    assert f"Resuming from step {step}\n" in capsys.readouterr().err
     assert len(contents(tmp_path)) == 3

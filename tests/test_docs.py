@@ -23,6 +23,7 @@ def shortened(code):
     code = re.sub(r"(folq-train .*?)(?: --minutes [\d.]+| --steps \d+|$)", r"\1 --steps 2", code, flags=re.MULTILINE)
     for long, short in {
         r"minutes=[\d.]+": "steps=5",
+        r"folq\.train\(kg\)": "folq.train(kg, steps=5)",
         r"--minutes [\d.]+|--steps \d+": "--steps 2",
         r"--seeds \d+": "--seeds 1",
         r"folq eval": "folq eval --per-shape 5",

@@ -1,14 +1,19 @@
 import gc
+import re
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import numpy as np
 import pytest
 import torch
 from attrs import evolve
+from numba.core.compiler_lock import global_compiler_lock
+from rich.console import Console
+from rich.progress import Progress
 from simulated_gpu import simulated_gpu
 
 import folq
-from folq.api import training
 from folq.backends.protocol import Batch
 from folq.backends.registry import backend_class
 from folq.engine.exact import Exact
@@ -75,7 +80,7 @@ def test_a_step_leaves_no_tensor_for_the_cycle_collector(name, monkeypatch):
         train(RING, name, steps=4, validate=False)
     finally:
         gc.enable()
-    assert alive[3] - alive[2] == 1  # Its loss, kept for the next report.
+    assert alive[3] == alive[2]
 
 
 def test_held_out_facts_are_not_trained_on(monkeypatch):
@@ -96,12 +101,67 @@ def test_a_degenerate_graph_trains(name, facts):
     assert np.isfinite([answer.score for answer in answers]).all()
 
 
-def test_minutes_bound_the_whole_run(monkeypatch):
-    now, step = [0.0], learner.Learner.step
-    for module in (budget, training):
-        monkeypatch.setattr(module, "monotonic", lambda: now[0])
-    monkeypatch.setattr(learner.Learner, "step", lambda *arguments: now.insert(0, now[0] + 4) or step(*arguments))
-    assert train(RING, minutes=1).training["recipe"]["steps"] == 15
+def tick_with(monkeypatch, owner, method, seconds):
+    """From now on, time passes only in that method."""
+    now, original = [0.0], getattr(owner, method)
+
+    def ticking(*arguments):
+        now[0] += seconds
+        return original(*arguments)
+
+    monkeypatch.setattr(budget, "monotonic", lambda: now[0])
+    monkeypatch.setattr(owner, method, ticking)
+    return now
+
+
+def test_minutes_bound_the_whole_run_but_for_the_first_step(monkeypatch):
+    tick_with(monkeypatch, learner.Learner, "step", 0.25)
+    assert train(RING, minutes=1).training["recipe"]["steps"] == 1 + 240
+
+
+def test_compiling_is_off_the_clock(monkeypatch):
+    now, step = tick_with(monkeypatch, learner.Learner, "step", 0.25), learner.Learner.step
+
+    def compiling(self, progress):
+        if self.steps == 5:
+            with global_compiler_lock:
+                now[0] += 1000
+        return step(self, progress)
+
+    monkeypatch.setattr(learner.Learner, "step", compiling)
+    assert train(RING, minutes=1).training["recipe"]["steps"] == 1 + 240
+
+
+@pytest.mark.parametrize("name", ["fuzzy", "gqe"])
+def test_with_no_budget_the_clock_does_not_decide_the_model(name, monkeypatch):
+    monkeypatch.setattr(recipes, "default_minutes", lambda _: 0.05)
+    monkeypatch.setattr(recipes, "_LEAST_MINUTES_FOR_TEACHER", 0)
+    monkeypatch.setattr(budget, "monotonic", lambda: 0.0)
+    quick = train(RING, name)
+    monkeypatch.setattr(budget, "monotonic", count(step=100.0).__next__)
+    assert same_weights(train(set(RING), name), quick)
+    assert quick.training["recipe"]["steps"] > 100
+
+
+def test_each_stage_gets_its_least_when_the_time_is_up(world, monkeypatch, capsys):
+    monkeypatch.setattr(budget, "monotonic", count(step=100.0).__next__)
+    model = folq.train(world, minutes=0.01)
+    assert "Calibrated in 300 steps on 4" in capsys.readouterr().err
+    assert model.training["recipe"]["steps"] > 100
+    assert folq.evaluate(model, world, shapes=["1p"], detailed=False)["1p"].mrr > 0.5
+
+
+def test_the_bar_moves_through_every_stage_with_the_time_left(monkeypatch):
+    updates = []
+    monkeypatch.setattr(Console, "is_terminal", True)
+    monkeypatch.setattr(Progress, "update", lambda *_, completed, description: updates.append((completed, description)))
+    train(RING, "fuzzy", steps=20, progress=True)
+    positions, texts = zip(*updates, strict=True)
+    assert list(positions) == sorted(positions)
+    assert positions[-1] > 0.95
+    stages = Counter(re.fullmatch(r"(.*), about [\d:]+ left", text)[1] for text in texts)
+    assert list(stages) == ["finding rules", "learning vectors", "scoring held-out links", "calibrating"]
+    assert min(stages.values()) > 1
 
 
 def test_a_diverging_run_stops_and_keeps_its_best_model(monkeypatch):

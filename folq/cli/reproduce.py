@@ -13,7 +13,7 @@ from folq.cli.common import load_graph, shared_under_torchrun
 from folq.cli.train import training_settings
 from folq.compiler.plan import Complement
 from folq.evaluation.shapes import NEGATION_SHAPES, POSITIVE_SHAPES
-from folq.training.embedding.recipes import benchmark_of
+lazy from folq.training.embedding.recipes import benchmark_of
 
 _TABLES = (*POSITIVE_SHAPES, "positive"), (*NEGATION_SHAPES, "negation", "2u-DM", "up-DM")
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import folq
-from folq.api.training import DEFAULT_MODEL, PRECISIONS, PRESETS
+from folq.api.training import DEFAULT_MODEL
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
+from folq.training.settings import PRECISIONS, PRESETS
 lazy from folq.backends.devices.process_group import current_group
 lazy from folq.backends.storage import check_destination
 
@@ -55,8 +56,8 @@ def _train(options: Namespace) -> None:
 
 def add_training_arguments(parser: ArgumentParser) -> None:
     budget = parser.add_mutually_exclusive_group()
-    budget.add_argument("--minutes", type=float, metavar="M", help="time to train for (default: sized to the graph)")
-    budget.add_argument("--steps", type=int, metavar="N", help="optimiser updates to train for")
+    budget.add_argument("--minutes", type=float, metavar="M", help="a time limit, in place of steps")
+    budget.add_argument("--steps", type=int, metavar="N", help="optimiser updates (default: sized to the graph)")
     parser.add_argument("--preset", choices=PRESETS, help="paper: the published sizes, loss and schedule")
     parser.add_argument("--size", type=pair, action="append", default=[], metavar="K=V", help="as in layers=0, dim=512")
     parser.add_argument("--batch-size", type=int, metavar="B", help="queries in one update")

@@ -1,82 +1,92 @@
-"""How long a run may take, and how far through it is."""
+"""How much work a run may do, and the clock that a run in minutes keeps to."""
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import monotonic
 
-from attrs import define, frozen
+from attrs import frozen
 
 MOST_TABLE_FLOATS = 1 << 27
-_STEPS_PER_MINUTE = 2000  # On two cores, roughly.
+STEPS_PER_MINUTE = 2000  # On two cores, roughly.
+_LEAST_STEPS, _LEAST_SECONDS_OF_STEPS = 10, 2
 
 
-@define
-class Budget:
-    """Either `steps` updates or `seconds` of wall time, counted from `started`."""
+class Clock:
+    """A run's seconds. It is paused while code is imported or compiled, so that a cold machine trains as long."""
 
-    steps: int | None
-    seconds: float | None
-    started: float
-    reserved: float = 0.0
-    """Seconds set aside for the last validation."""
-    _first_step: float = 0.0
+    def __init__(self) -> None:
+        self._started = monotonic()
+        self._uncounted = 0.0
+        self._pauses: list[float] = []
+
+    @property
+    def total(self) -> float:
+        """With the pauses."""
+        return monotonic() - self._started
 
     @property
     def elapsed(self) -> float:
-        return monotonic() - self.started
+        return (self._pauses[0] if self._pauses else self.total) - self._uncounted
 
-    @property
-    def minutes(self) -> float:
-        """What the recipes size a model by. For steps, a rough figure."""
-        return self.seconds / 60 if self.seconds else (self.steps or 1) / _STEPS_PER_MINUTE
+    def pause(self) -> None:
+        self._pauses.append(self.total)
 
-    @property
-    def rough_steps(self) -> float:
-        return self.steps or self.minutes * _STEPS_PER_MINUTE
+    def resume(self) -> None:
+        since = self._pauses.pop()
+        if not self._pauses:
+            self._uncounted += self.total - since
 
-    def progress(self, steps_done: int) -> float:
-        """From 0 to 1, and 1 or more when spent. It starts after the first step, which compiles kernels."""
-        if steps_done <= 1:
-            self._first_step = self.elapsed
-        if self.seconds is None:
-            return (steps_done + 0.5) / (self.steps or 1)  # Mid-step, so that no step has a rate of 0.
-        available = self.seconds - self.reserved - self._first_step
-        return (self.elapsed - self._first_step) / available if available > 0 else 1.0
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self.pause()
+        try:
+            yield
+        finally:
+            self.resume()
 
-    def state(self) -> list[float]:
-        return [self.elapsed, self.reserved, self._first_step]
-
-    def restore(self, state: list[float]) -> None:
-        """The clock goes on from where it stood."""
-        elapsed, self.reserved, self._first_step = state
-        self.started = monotonic() - elapsed
-
-    def stage(self, ends_at: float, least: float = 0.0) -> Stage:
-        """A stage that starts now and runs to the share `ends_at` of the time.
-
-        It has the share `least` in any case, as compiling kernels can use up a very short budget.
-        """
-        began = self.elapsed
-        length = self.seconds and max(ends_at * self.seconds - began, least * self.seconds, 1e-9)
-        return Stage(self, began, length)
-
-    def stage_of_rest(self, share: float, least: float = 0.0) -> Stage:
-        used = self.elapsed / self.seconds if self.seconds else 0
-        return self.stage(used + share * (1 - used), least)
-
-    def seconds_left(self, steps_done: int) -> float:
-        if self.seconds is not None:
-            return max(0.0, self.seconds - self.elapsed)
-        return (self.elapsed - self._first_step) * ((self.steps or 0) / max(steps_done, 1) - 1)
-
-    def __str__(self) -> str:
-        return f"{self.steps:,} steps" if self.seconds is None else f"{self.seconds / 60:.3g} minutes"
+    def restore(self, elapsed: float) -> None:
+        """Go on from where an interrupted run stood."""
+        self._started -= elapsed - self.elapsed
 
 
 @frozen
-class Stage:
-    budget: Budget
-    began: float
-    length: float | None
+class Budget:
+    """The recipes size their work by `minutes`, as two ordinary cores would spend them.
 
-    def __call__(self) -> float:
-        """The share of its time that is gone. With a budget in steps it stays 0, so that the result repeats."""
-        return (self.budget.elapsed - self.began) / self.length if self.length else 0.0
+    Only a timed run lets the clock cut that work short. Any other gives the same model however long it takes.
+    """
+
+    minutes: float
+    steps: int | None = None
+    """The number of updates, if the caller or the preset chose it."""
+    is_timed: bool = False
+
+    @classmethod
+    def of(cls, minutes: float | None, steps: int | None, default_minutes: float) -> Budget:
+        if steps:
+            return cls(steps / STEPS_PER_MINUTE, steps)
+        return cls(minutes or default_minutes, is_timed=minutes is not None)
+
+    @property
+    def seconds(self) -> float:
+        """When the run should end."""
+        return 60 * self.minutes if self.is_timed else math.inf
+
+    def part(self, share: float) -> Budget:
+        if self.steps:
+            return Budget.of(None, max(1, round(share * self.steps)), 0)
+        return Budget(share * self.minutes, is_timed=self.is_timed)
+
+    def most_steps(self, step_seconds: float, share: float, enough: float = math.inf) -> float:
+        """For updates that cost `step_seconds` on two ordinary cores, and have that `share` of the run."""
+        if self.steps:
+            return self.steps
+        if self.is_timed:
+            return enough
+        return min(enough, max(least_steps(step_seconds), round(share * 60 * self.minutes / step_seconds)))
+
+
+def least_steps(step_seconds: float) -> int:
+    """How many updates a run makes even if its time is up."""
+    return max(_LEAST_STEPS, round(_LEAST_SECONDS_OF_STEPS / step_seconds))

@@ -3,10 +3,8 @@
 import hashlib
 import json
 import shutil
-import signal
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -20,23 +18,38 @@ from folq.backends.model import Model
 from folq.durable import SCRATCH_PREFIX
 from folq.errors import ModelError
 from folq.graph.graph import Graph
+from folq.training.budget import Budget
+from folq.training.interrupts import Interrupts
+from folq.training.settings import Settings
 
 type State = dict[str, Any]
 """What a run needs, beside its model, to go on as if it had never stopped."""
 type Snapshot = Callable[[], tuple[Model, State] | None]
 """Gives None if the run has diverged, so that the last good checkpoint stays."""
 
-_STATE_VERSION = 1
+_STATE_VERSION = 2
 _FIRST_AFTER, _LONGEST_GAP = 2.0, 60.0  # Seconds. Each gap is twice the last.
 _GAP_PER_SECOND_WRITING = 50
 _GO_ON = "Run the same command with --resume (resume=True) to go on."
 
 
-def fingerprint(graph: Graph) -> str:
-    """Of all that training reads from a `learnable` graph."""
+def identity_of(graph: Graph, settings: Settings, budget: Budget, batch_size: int) -> dict[str, Any]:
+    """What a resumed run must share with the first: the settings, and all that training reads from the graph."""
     digest = hashlib.sha256(json.dumps([graph.entities, graph.relations, len(graph.facts("train"))]).encode())
     digest.update(graph.facts("train", "valid").astype("<i8").tobytes())
-    return digest.hexdigest()
+    return {
+        "graph": digest.hexdigest(),
+        "model": settings.model,
+        "minutes": None if budget.steps else round(budget.minutes, 9),
+        "steps": budget.steps,
+        "time limit": budget.is_timed,
+        "preset": settings.preset,
+        "sizes": dict(settings.sizes),
+        "batch size": batch_size,
+        "precision": settings.precision,
+        "seed": settings.seed,
+        "validation": settings.validate,
+    }
 
 
 @contextmanager
@@ -60,19 +73,20 @@ class Checkpoints:
     """With no `folder` it keeps nothing. `identity` is the graph and the settings, which a resumed run must share."""
 
     def __init__(self, folder: storage.Folder | None, identity: dict[str, Any]) -> None:
-        self.folder, self.identity = None if folder is None else Path(folder).expanduser(), identity
-        self._gap, self._due = _FIRST_AFTER, monotonic() + _FIRST_AFTER
-        self._signal: int | None = None
-        self._handlers: dict[int, Any] = {}
+        self.folder = None if folder is None else Path(folder).expanduser()
+        self.identity = identity
+        self._gap = _FIRST_AFTER
+        self._due = monotonic() + _FIRST_AFTER
+        self._interrupts = Interrupts()
         self._held = ExitStack()
 
-    def open(self, resume: bool, overwrite: bool, device: torch.device) -> tuple[Model, State | None] | None:
+    def open(self, resume: bool, overwrite: bool) -> tuple[Model, State | None] | None:
         """What there is to go on from. A finished run has no state; any other keeps the folder until `close`."""
         if self.folder is None:
             if resume:
                 raise ModelError("resuming needs the run's folder", hint="Pass it as out=.")
             return None
-        found = self._read(self.folder, device) if resume else None
+        found = self._read(self.folder) if resume else None
         if found and (differences := self._differences(found[0].training.get("run", {}))):
             if not overwrite:
                 hint = "Resume with the same graph and settings, or choose another folder."
@@ -89,20 +103,13 @@ class Checkpoints:
     def close(self) -> None:
         self._held.close()
 
-    @contextmanager
-    def catching_signals(self) -> Iterator[None]:
-        """Hold back Ctrl-C and SIGTERM until the next `offer` has saved the work. A second one acts at once."""
-        if self.folder is not None and threading.current_thread() is threading.main_thread():
-            numbers = (n for n in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(n) not in (signal.SIG_IGN, None))
-            self._handlers = {number: signal.signal(number, self._hold) for number in numbers}
-        try:
-            yield
-        finally:
-            self._release()
+    def catching_signals(self) -> AbstractContextManager[None]:
+        """Hold back Ctrl-C and SIGTERM until the next `offer` has saved the work."""
+        return nullcontext() if self.folder is None else self._interrupts.deferred()
 
     def offer(self, snapshot: Snapshot, say: Callable[[str], None], now: bool = False) -> None:
         """Call between steps. It writes a checkpoint if one is due."""
-        if self.folder is None or not (now or self._signal or monotonic() >= self._due):
+        if self.folder is None or not (now or self._interrupts.held or monotonic() >= self._due):
             return
         started = monotonic()
         if taken := snapshot():
@@ -114,9 +121,9 @@ class Checkpoints:
                 write_bundle(self.folder / storage.CHECKPOINT, contents)
         self._gap = min(2 * self._gap, _LONGEST_GAP)
         self._due = monotonic() + max(self._gap, _GAP_PER_SECOND_WRITING * (monotonic() - started))
-        if self._signal:
+        if self._interrupts.held:
             say(f"Interrupted. The last checkpoint is in {self.folder}. {_GO_ON}")
-            self._release()
+            self._interrupts.release()
 
     def finish(self, model: Model) -> None:
         model.training["run"] = self.identity
@@ -124,34 +131,42 @@ class Checkpoints:
             model.save(self.folder, overwrite=True)
             (self.folder / storage.CHECKPOINT).unlink(missing_ok=True)
 
-    def _hold(self, number: int, _: Any) -> None:
-        repeated, self._signal = self._signal is not None, number
-        if repeated:
-            self._release()
-
-    def _release(self) -> None:
-        """Put the handlers back, and let a signal that was held take its course."""
-        while self._handlers:
-            signal.signal(*self._handlers.popitem())
-        number, self._signal = self._signal, None
-        if number is not None:
-            signal.raise_signal(number)
-
-    def _read(self, folder: Path, device: torch.device) -> tuple[Model, State | None] | None:
+    def _read(self, folder: Path) -> tuple[Model, State | None] | None:
         if not (folder / storage.CHECKPOINT).exists():
-            return (Model(*storage.read_model(folder, str(device))), None) if storage.holds_model(folder) else None
+            return (Model(*storage.read_model(folder, "cpu")), None) if storage.holds_model(folder) else None
         with storage.reading(folder):
             contents = read_bundle(folder / storage.CHECKPOINT)
             if contents["version"] > _STATE_VERSION:
                 raise ModelError(f"the checkpoint in {folder} is from a newer folq", hint="Upgrade folq.")
-            model, state = Model(*storage.contents_from(contents["model"], folder, device)), contents["state"]
-            if guesses := state.get("guesses"):
+            model = Model(*storage.contents_from(contents["model"], folder, torch.device("cpu")))
+            if contents["version"] == 1:
+                _upgrade(model.training, contents["state"])
+            if guesses := contents["state"].get("guesses"):
                 storage.check_facts(guesses[0], model.entity_names, model.relation_names)
-            return model, state
+            return model, contents["state"]
 
     def _differences(self, theirs: dict[str, Any]) -> str:
+        theirs = {"time limit": self.identity["time limit"]} | theirs  # Version 1 does not record it.
         return "; ".join(
             "it has a different graph" if key == "graph" else f"its {key} is {theirs.get(key)!r}, not {value!r}"
             for key, value in self.identity.items()
             if theirs.get(key) != value
         )
+
+
+def _upgrade(training: dict[str, Any], state: State) -> None:
+    """Version 1 has the loop's place in a form of its own for each kind of backend."""
+    state["elapsed"] = state.pop("budget")[0]
+    if "teacher" in state:
+        parts, teachers_state = state["teacher"]
+        _upgrade(parts["settings.json"]["training"], teachers_state)
+    elif "validator" in state:
+        training["history"], state["best"], next_validation = state.pop("validator")
+        run = training["run"]
+        if run["steps"]:
+            progress = (state["learner"]["steps"] + 0.5) / run["steps"]
+        else:
+            progress = min(0.99, state["elapsed"] / (60 * run["minutes"]))
+        state["loop"] = progress, next_validation
+    else:
+        state["loop"] = state.pop("progress"), (len(training["history"]) + 1) / 10

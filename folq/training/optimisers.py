@@ -18,14 +18,15 @@ _MOMENTUM, _DECAY, _EPSILON = 0.9, 0.999, 1e-8
 
 
 class Adam:
-    """It takes the parameters' gradients, and passes over those that have none."""
+    """It passes over the parameters that have no gradient. With a `weight_decay` it is AdamW."""
 
-    def __init__(self, parameters: Iterable[Tensor]) -> None:
+    def __init__(self, parameters: Iterable[Tensor], beta2: float = _DECAY, weight_decay: float = 0.0) -> None:
+        self._beta2, self._weight_decay = beta2, weight_decay
         self._moments = {p: (torch.zeros_like(p), torch.zeros_like(p), p.new_zeros(())) for p in parameters}
         self.state = [tensor for moments in self._moments.values() for tensor in moments]
 
     @torch.no_grad()
-    def step(self, rate: Tensor) -> None:
+    def step(self, rate: Tensor | float) -> None:
         if used := [(p, p.grad, *moments) for p, moments in self._moments.items() if p.grad is not None]:
             parameters, gradients, means, squares, steps = map(list, zip(*used, strict=True))
             adam(
@@ -33,9 +34,10 @@ class Adam:
                 fused=True,
                 amsgrad=False,
                 beta1=_MOMENTUM,
-                beta2=_DECAY,
+                beta2=self._beta2,
                 lr=rate,
-                weight_decay=0.0,
+                weight_decay=self._weight_decay,
+                decoupled_weight_decay=bool(self._weight_decay),
                 eps=_EPSILON,
                 maximize=False,
             )

@@ -1,6 +1,5 @@
-"""What every training run shares, whatever it trains."""
+"""What every training run has, whatever it trains."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -9,13 +8,12 @@ import torch
 from attrs import frozen
 
 from folq.backends.model import Model
-from folq.errors import ModelError
 from folq.evaluation.splits import choose_held_out, with_valid
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.training.budget import Budget
-from folq.training.checkpoints import Checkpoints, Snapshot, State
-from folq.training.progress import Reporter
+from folq.training.checkpoints import Checkpoints, State
+from folq.training.progress import Reporter, Stage, show_time
 
 
 @frozen
@@ -28,12 +26,27 @@ class Run:
     validate: bool
     checkpoints: Checkpoints
     resumed: tuple[Model, State] | None
+
+    # These three are for a run that is part of another.
+    prefix: str = ""
+    end: float = 1.0
+    """How much of the bar is filled when it is over."""
     enclose: Callable[[Model, State], tuple[Model, State]] = lambda model, state: (model, state)
-    """For a run that is part of another: it turns its snapshot into the whole run's."""
+    """From its own checkpoint to the whole run's."""
 
     @property
     def precision(self) -> str:
         return "bf16" if self.bf16 else "fp32"
+
+    def say(self, line: str) -> None:
+        self.reporter.say(self.prefix + line)
+
+    def stage(self, name: str, share: float, done: float = 0.0) -> Stage:
+        """The next stage, which has that `share` of what is left of the run."""
+        start = self.reporter.position
+        stage = Stage(self.reporter, self.prefix + name, start + share * (self.end - start), done)
+        self.say(f"{name.capitalize()}, {self.reporter.time_left}")
+        return stage
 
     def begin(self, graph: Graph, name: str, size: str, most_held_out: int) -> tuple[Graph, Ids]:
         """Announce the run. Returns the graph with a `valid` split, and the facts held out to make one."""
@@ -41,22 +54,15 @@ class Run:
         if "valid" not in graph.splits and graph.published is None:
             held_out = choose_held_out(graph.facts("train"), np.random.default_rng(0), most=most_held_out)
             graph = with_valid(graph, held_out)
-        self.reporter.say(f"Training {name} for {self.budget} on {self.device} ({self.precision}, {size})")
+        length = f" for {self.budget.minutes:.3g} minutes" if self.budget.is_timed else ""
+        self.say(f"Training {name}{length} on {self.device} ({self.precision}, {size})")
         kept_back = f", and {len(held_out):,} held out for validation" if len(held_out) else ""
-        self.reporter.say(f"{len(graph.facts('train')):,} facts about {len(graph.entities):,} entities{kept_back}")
-        if self.resumed and "learner" in self.resumed[1]:
-            self.reporter.say(f"Resuming from step {self.resumed[1]['learner']['steps']:,}")
+        self.say(f"{len(graph.facts('train')):,} facts about {len(graph.entities):,} entities{kept_back}")
         return graph, held_out
 
-    def diverged(self, step: int, has_model: bool) -> None:
-        problem = f"training diverged at step {step:,}"
-        if not has_model:
-            raise ModelError(problem, hint='Try another seed, or precision="fp32".')
-        warnings.warn(f"{problem}; keeping the best model so far", stacklevel=5)
-
-    def offer_checkpoint(self, snapshot: Snapshot, now: bool = False) -> None:
-        self.checkpoints.offer(lambda: (taken := snapshot()) and self.enclose(*taken), self.reporter.say, now)
-
-    def record(self) -> dict[str, Any]:
-        seconds = round(self.budget.elapsed, 1)
-        return {"seed": self.seed, "device": self.device.type, "precision": self.precision, "seconds": seconds}
+    def finish(self, model: Model, remark: str = "") -> Model:
+        seconds = self.reporter.clock.total
+        record: dict[str, Any] = {"seed": self.seed, "device": self.device.type, "precision": self.precision}
+        model.training |= record | {"seconds": round(seconds, 1)}
+        self.say(f"Finished in {show_time(seconds)}{remark}")
+        return model

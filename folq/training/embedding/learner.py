@@ -45,9 +45,6 @@ class Learner:
         self.steps += 1
         return loss
 
-    def is_sound(self) -> bool:
-        return bool(torch.stack([p.detach().sum() for p in self.model.parameters()]).isfinite().all())
-
     def state(self) -> dict[str, Any]:
         return {"steps": self.steps, "stage": self._stage, "moments": self.moments}
 

@@ -6,7 +6,9 @@ from math import inf
 from typing import Any
 
 from attrs import evolve, frozen
+from torch import nn
 
+from folq.backends.embedding import Embedding
 from folq.errors import ModelError, check_choice
 from folq.evaluation.shapes import NEGATION_SHAPES
 from folq.graph.graph import Graph
@@ -127,6 +129,13 @@ def _check_size(name: str, value: Any, kind: Any) -> None:
 
 def default_minutes(graph: Graph) -> float:
     return round(min(30.0, max(0.3, len(graph.facts("train")) / _FACTS_PER_MINUTE)), 1)
+
+
+def step_seconds(recipe: Recipe, backend: Embedding) -> float:
+    """Roughly what an update takes on two ordinary cores: the distances, the networks, and the calls."""
+    width = backend.entities.embedding_dim
+    weights = sum(part.weight.numel() for part in backend.modules() if isinstance(part, nn.Linear))
+    return 0.012 + recipe.batch_size * (8e-11 * recipe.negatives * width + 8e-11 * weights)
 
 
 def _affords_teacher(graph: Graph, minutes: float) -> bool:

@@ -4,9 +4,6 @@ A true link that the graph lacks was held out only with some chance, so an unmar
 The likelihood allows for that, and the calibrator learns the chance of being true, not of being held out.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,8 +11,11 @@ from torch import Tensor
 from folq.backends.fuzzy.calibrator import Calibrator
 from folq.graph.sets import Ids, Sets
 from folq.training.fuzzy.examples import Examples, SampledLinks
+from folq.training.optimisers import Adam
+from folq.training.progress import Stage
 
 _RATE, _DECAY, _RELATION_DECAY = 0.02, 0.1, 2.0
+_BETA2, _WARMUP_STEPS = 0.99, 30
 _AMPLE_LINKS = 15_000
 _ROWS_PER_STEP = 256
 _EPOCHS, _LEAST_STEPS = 12, 300
@@ -27,35 +27,31 @@ def calibrate(
     examples: Examples,
     held_out_share: float,
     rng: np.random.Generator,
-    spent: Callable[[], float],
-) -> None:
-    """`spent` gives the share of its time that is gone."""
+    stage: Stage,
+) -> int:
+    """Returns the number of steps that it took."""
     calibrator.source_scale.fit(examples.sources)
     calibrator.pair_scale.fit(examples.candidates.features)
     calibrator.target_scale.fit(examples.others.features[:, 1:])
     loss = _Loss(calibrator, examples, held_out_share)
     networks = [parameter for parameter in calibrator.parameters() if parameter is not calibrator.relations]
-    groups: list[dict[str, Any]] = [
-        {"params": networks},
-        {"params": [calibrator.relations], "weight_decay": _RELATION_DECAY},
-    ]
-    optimiser = torch.optim.AdamW(groups, weight_decay=_DECAY, betas=(0.9, 0.99), fused=True)
+    optimisers = Adam(networks, _BETA2, _DECAY), Adam([calibrator.relations], _BETA2, _RELATION_DECAY)
     count = len(examples.sources)
-    steps, step = max(_LEAST_STEPS, _EPOCHS * count // _ROWS_PER_STEP), 0
+    most_steps = max(_LEAST_STEPS, _EPOCHS * count // _ROWS_PER_STEP)
     # With few held-out links, a full fit would learn them by heart.
     rate = _RATE * min(1, (examples.held_out_count / _AMPLE_LINKS) ** 0.5)
+    step = 0
     while True:
         for rows in np.array_split(rng.permutation(count), max(1, count // _ROWS_PER_STEP)):
-            if (progress := max(step / steps, spent())) >= 1:
-                calibrator.zero_grad()
-                return
-            for group in optimiser.param_groups:
-                group["lr"] = rate * min((step + 1) / 30, 1) * (1 - progress)
-            optimiser.zero_grad()
+            progress = stage(step / most_steps, step / _LEAST_STEPS)
+            if progress >= 1:
+                return step
             (loss(rows) / len(rows)).backward()
             torch.nn.utils.clip_grad_norm_(calibrator.parameters(), 3.0)
-            optimiser.step()
             step += 1
+            for optimiser in optimisers:
+                optimiser.step(rate * min(step / _WARMUP_STEPS, 1) * (1 - progress))
+            calibrator.zero_grad()
 
 
 class _Loss:

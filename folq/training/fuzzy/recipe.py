@@ -33,3 +33,9 @@ def default_recipe(graph: Graph, minutes: float) -> FuzzyRecipe:
     entities = len(graph.entities)
     floats = min(256 * max(minutes, 0.1) ** 0.4, 1024, 16 * entities**0.5, MOST_TABLE_FLOATS / entities)
     return FuzzyRecipe(dim=32 * max(1, round(floats / 32)), rule_examples=round(60_000 * max(minutes, 0.1)))
+
+
+def step_seconds(recipe: FuzzyRecipe, entity_count: int) -> float:
+    """Roughly what an update takes on two ordinary cores: three matrix products, a softmax, and the calls."""
+    logits = recipe.batch_size * min(entity_count, recipe.columns)
+    return 3e-3 + logits * (4e-11 * recipe.dim + 2e-9)

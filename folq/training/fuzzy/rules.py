@@ -27,11 +27,6 @@ _DOUBT = 3.0
 type Weights = NDArray[np.float32]
 
 
-def compile_kernels() -> None:
-    """On a graph of one fact, so that compiling is not taken for the pace of mining."""
-    mine_rules(Edges(np.array([[0, 0, 1]]), 2, 1), 0, np.random.default_rng(0), lambda done: done)
-
-
 def mine_rules(
     edges: Edges, examples: int, rng: np.random.Generator, progress: Callable[[float], float]
 ) -> tuple[Ids, Ids, Weights]:
