@@ -2,7 +2,7 @@
 
 from folq.api.answers import Answer, Answers
 from folq.api.distribution import distributed
-from folq.api.evaluating import evaluate
+from folq.api.evaluating import Evaluation, evaluate, report
 from folq.api.graph import Graph, load
 from folq.api.models import load_model
 from folq.api.proofs import Fact, Proof
@@ -20,9 +20,8 @@ from folq.errors import (
     UnknownName,
     UnsupportedQuery,
 )
-from folq.evaluation.metrics import Evaluation, Metrics
+from folq.evaluation.metrics import Metrics
 from folq.render.diagrams import Diagram
-from folq.render.report import report
 
 __version__ = "0.1.0"
 

@@ -1,5 +1,6 @@
 """The trained link predictor."""
 
+import copy
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -40,9 +41,30 @@ def test_it_is_the_default_and_beats_the_baselines(world, fuzzy):
     strata = report.by_missing_links.values()
     assert sum(part.share * part.mrr for part in strata) == pytest.approx(np.mean([m.mrr for m in report.values()]))
     assert report.by_missing_links[1].mrr > report.by_missing_links[2].mrr
-    assert report.calibration["one hop"].error < 0.05
     assert "flatter" in str(report)
     assert json.loads(json.dumps(report.to_dict()))["by_missing_links"]["1"]["share"] > 0.5
+
+
+def test_scores_are_calibrated_on_facts_that_the_calibrator_never_saw(world):
+    facts = sorted(world.triples())
+    random.Random(0).shuffle(facts)
+    cut = len(facts) // 20
+    graph = folq.Graph.from_names({"train": facts[2 * cut :], "valid": facts[:cut], "test": facts[cut : 2 * cut]})
+    model = folq.train(graph, steps=150, progress=False)
+
+    def calibration_on_test():
+        return folq.evaluate(model, graph, "test", shapes=["1p"]).calibration["one hop, any"]
+
+    fitted = calibration_on_test()
+    score, share_true = fitted.curve[-1]
+    assert score > 0.6
+    assert share_true == pytest.approx(score, abs=0.15)
+
+    model = copy.deepcopy(model)
+    for network in (model.backend.calibrator.candidate, model.backend.calibrator.other_source):
+        network[-1].weight.data.zero_()
+        network[-1].bias.data.zero_()
+    assert fitted.error < calibration_on_test().error / 2
 
 
 def test_held_out_facts_count_as_stored_afterwards(world, fuzzy):

@@ -1,25 +1,55 @@
-"""`folq.evaluate`. torch is imported only when it is called."""
+"""`folq.evaluate` and `folq.report`."""
 
 from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
+
+from attrs import asdict
 
 from folq.api.graph import load
 from folq.api.models import ModelLike, as_model, check_beam
 from folq.backends.model import Model
 from folq.compiler.program import UNIONS
 from folq.errors import DataError, FolqError, ModelError, check_choice
-from folq.evaluation.metrics import Evaluation
+from folq.evaluation.metrics import Results
 from folq.evaluation.shapes import SHAPES
 from folq.evaluation.splits import learnable, with_valid
+from folq.extras import optional
 from folq.graph.edges import renumber
 from folq.graph.graph import Graph
+from folq.render.evaluation import evaluation_page
+from folq.render.export import FilePath, write_file
+from folq.render.report import report_page
 lazy from folq.evaluation.cardinality import correlate_sizes
 lazy from folq.evaluation.details import measure_in_detail
 lazy from folq.evaluation.protocol import held_out_queries, measure, supported_shapes
 
 EVALUATED_SPLITS = ("valid", "test")
 STORED_FACTS = ("train", "train+valid")
+
+
+class Evaluation(Results):
+    """What `folq.evaluate` returns: a mapping from shape to metrics, which prints as tables."""
+
+    def to_pandas(self) -> Any:
+        return optional("pandas", "to_pandas").DataFrame(self._records())
+
+    def to_polars(self) -> Any:
+        return optional("polars", "to_polars").DataFrame(self._records())
+
+    def __repr__(self) -> str:
+        return repr(evaluation_page(self))
+
+    def _repr_html_(self) -> str:
+        return evaluation_page(self)._repr_html_()
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [{"shape": shape, **asdict(metrics)} for shape, metrics in self.items()]
+
+
+def report(model: ModelLike, path: FilePath, evaluation: Evaluation | None = None) -> None:
+    """Chart the model's training in an .html file. An `evaluation` adds its tables and calibration curves."""
+    write_file(path, ("html",), lambda _: report_page(as_model(model), evaluation).encode(errors="backslashreplace"))
 
 
 def evaluate(
@@ -39,7 +69,6 @@ def evaluate(
     `stored` names the facts that a backend may consult while it scores. Embedding models consult none.
     `detailed` adds two baselines, the split by missing links and, for the fuzzy model, calibration.
     """
-
     if per_shape is not None and not (isinstance(per_shape, Integral) and per_shape > 0):
         raise FolqError(f"per_shape must be a whole number, 1 or more, not {per_shape!r}")
     check_choice("stored facts", stored, STORED_FACTS)
@@ -62,7 +91,8 @@ def evaluate(
     if union != "dnf" and "2u" not in able:
         raise ModelError(f"{model.name} has no complement, which De Morgan unions need", hint="Use DNF unions.")
     queries, published = held_out_queries(graph, split, [shape for shape in able if shape in wanted], per_shape)
-    consulted, notes = graph.edges(*stored.split("+")), _caveats(model, split)
+    consulted = graph.edges(*stored.split("+"))
+    notes = _caveats(model, split)
     if not detailed:
         measured = measure(model, graph, consulted, queries, union, beam)
         return Evaluation(model.name, split, stored, union, published, measured, notes=notes)
@@ -74,7 +104,7 @@ def evaluate(
 def _caveats(model: Model, split: str) -> tuple[str, ...]:
     if "missing_share" not in model.training:
         taught = split == "valid" and model.training.get("queries") == "sampled with guesses"
-        return ("The model's teacher was calibrated on valid, so these figures flatter it a little.",) * taught
+        return ("The model's teacher was calibrated on valid, so these figures flatter it a little.",) if taught else ()
     assumption = f"Scores assume that the stored facts lack {model.training['missing_share']:.1%} of the true ones."
     flattery = "The model was calibrated on valid, so these figures flatter it."
     return (assumption, flattery) if split == "valid" else (assumption,)

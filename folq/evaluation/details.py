@@ -12,7 +12,7 @@ from folq.backends.protocol import Rows, Scores
 from folq.engine.exact import answer_sets
 from folq.engine.search.batches import score_batches
 from folq.evaluation.hardness import FrequencyLinks, missing_links
-from folq.evaluation.metrics import Calibration, Metrics, Stratum
+from folq.evaluation.metrics import Metrics, Reliability, Stratum
 from folq.evaluation.protocol import answer_weights, metrics_of, ranks_of, with_queries
 from folq.evaluation.ranking import Ranks
 from folq.evaluation.reliability import calibration, top_predictions
@@ -30,7 +30,7 @@ _Predictions = list[tuple[Scores, Mask]]
 
 def measure_in_detail(
     model: Model, graph: Graph, stored: Edges, full: Edges, sets: Sequence[Queries], union: str, beam: int | None
-) -> tuple[_ByShape, dict[str, _ByShape], dict[int, Stratum], dict[str, Calibration]]:
+) -> tuple[_ByShape, dict[str, _ByShape], dict[int, Stratum], dict[str, Reliability]]:
     """`full` has the facts that count as true."""
     measured: dict[str, _ByShape] = {"model": {}, "traversal": {}, "frequency": {}}
     predictions: dict[str, _Predictions] = defaultdict(list)

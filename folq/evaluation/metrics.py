@@ -7,8 +7,6 @@ from typing import Any
 from attrs import Factory, asdict, frozen
 
 from folq.evaluation.shapes import NEGATION_SHAPES, POSITIVE_SHAPES
-from folq.extras import optional
-from folq.render.tables import Page, Table
 
 
 @frozen
@@ -33,7 +31,7 @@ class Stratum:
 
 
 @frozen
-class Calibration:
+class Reliability:
     """Of each query's 10 best predictions."""
 
     error: float
@@ -63,7 +61,7 @@ def mean_over(shapes: tuple[str, ...], measured: Mapping[str, Metrics]) -> Metri
 
 
 @frozen(repr=False)
-class Evaluation(Mapping[str, Metrics]):
+class Results(Mapping[str, Metrics]):
     """Metrics by shape. Shapes that the model cannot represent, or that the graph lacks, are absent."""
 
     model: str
@@ -76,7 +74,7 @@ class Evaluation(Mapping[str, Metrics]):
     baselines: dict[str, dict[str, Metrics]] = Factory(dict)
     """For "traversal" and "frequency", by shape."""
     by_missing_links: dict[int, Stratum] = Factory(dict)
-    calibration: dict[str, Calibration] = Factory(dict)
+    calibration: dict[str, Reliability] = Factory(dict)
     """For "one hop", "multi-hop" and "negation", where the model's scores run from 0 to 1.
 
     With ", any" appended: the same for queries that were not chosen for having a hard answer.
@@ -107,50 +105,3 @@ class Evaluation(Mapping[str, Metrics]):
     def to_dict(self) -> dict[str, Any]:
         means = {"positive": self.positive, "negation": self.negation}
         return asdict(self) | {name: mean and asdict(mean) for name, mean in means.items()}
-
-    def to_pandas(self) -> Any:
-        return optional("pandas", "to_pandas").DataFrame(self._records())
-
-    def to_polars(self) -> Any:
-        return optional("polars", "to_polars").DataFrame(self._records())
-
-    def __repr__(self) -> str:
-        return repr(self._page())
-
-    def _repr_html_(self) -> str:
-        return self._page()._repr_html_()
-
-    def _records(self) -> list[dict[str, Any]]:
-        return [{"shape": shape, **asdict(metrics)} for shape, metrics in self.shapes.items()]
-
-    def _page(self) -> Page:
-        source, rows = "published" if self.published else "sampled", []
-        means = {"mean, positive": POSITIVE_SHAPES, "mean, negation": NEGATION_SHAPES}
-        for label, shapes in ({shape: (shape,) for shape in self.shapes} | means).items():
-            if (row := mean_over(shapes, self.shapes)) is not None:
-                others = (mean_over(shapes, baseline) for baseline in self.baselines.values())
-                own = _percent(row.mrr, row.hits1, row.hits3, row.hits10)
-                rows.append([label, *own, f"{row.queries:,}", *_percent(*(other.mrr for other in others if other))])
-        tables: dict[tuple[str, ...], list[list[str]]] = {
-            ("shape (figures in %)", "MRR", "Hits@1", "Hits@3", "Hits@10", "queries", *self.baselines): rows,
-            ("missing links", "MRR", "answers", "traversal", "frequency"): [
-                [str(count), *_percent(part.mrr, part.share, part.traversal_mrr, part.frequency_mrr)]
-                for count, part in self.by_missing_links.items()
-            ],
-            ("aperture and answers", "Spearman", "Pearson"): [
-                [shape, f"{found.spearman:.2f}", f"{found.pearson:.2f}"] for shape, found in self.cardinality.items()
-            ],
-            ("top 10 predictions", "mean score", "share true", "calibration error"): [
-                [kind, *(f"{figure:.3f}" for figure in (found.mean_score, found.share_true, found.error))]
-                for kind, found in self.calibration.items()
-            ],
-        }
-        parts: list[str | Table] = []
-        for header, body in tables.items():
-            parts += ["", Table(header, body, numbers=range(1, len(header)))] if body else []
-        title = f"{self.model} on {self.split}: {source} queries, stored facts = {self.stored}, unions by {self.union}"
-        return Page([title, *parts[1:], *self.notes])
-
-
-def _percent(*shares: float) -> list[str]:
-    return [f"{100 * share:.1f}" for share in shares]

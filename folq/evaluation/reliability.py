@@ -4,7 +4,7 @@ import numpy as np
 
 from folq.backends.devices.arrays import ABOVE_ZERO, arrays_of, best_of_each
 from folq.backends.protocol import Rows, Scores
-from folq.evaluation.metrics import Calibration
+from folq.evaluation.metrics import Reliability
 from folq.graph.sets import Mask, Sets
 
 _TOP, _BINS = 10, 10
@@ -19,10 +19,10 @@ def top_predictions(scores: Rows, known: Sets, true: Sets) -> tuple[Scores, Mask
     return values[best], true.has(owners[best], entities[best])
 
 
-def calibration(scores: Scores, true: Mask) -> Calibration:
+def calibration(scores: Scores, true: Mask) -> Reliability:
     bins = np.minimum((scores * _BINS).astype(np.int64), _BINS - 1)
     sizes, promised, kept = (np.bincount(bins, weights) for weights in (None, scores, true))
     curve = tuple((float(promised[i] / size), float(kept[i] / size)) for i, size in enumerate(sizes) if size >= 10)
     means = (float(total.sum() / max(1, len(scores))) for total in (np.abs(promised - kept), promised, kept))
     error, mean_score, share_true = means
-    return Calibration(error, mean_score, share_true, len(scores), curve)
+    return Reliability(error, mean_score, share_true, len(scores), curve)

@@ -5,12 +5,11 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from folq.api.models import ModelLike, as_model
 from folq.backends.model import Model
-from folq.evaluation.metrics import Evaluation
+from folq.evaluation.metrics import Results
 from folq.evaluation.shapes import NEGATION_SHAPES
 from folq.extras import optional
-from folq.render.export import FilePath, write_file
+from folq.render.evaluation import evaluation_page
 from folq.render.tables import Table, paragraphs
 
 _STYLE = """body{font:15px sans-serif;max-width:70em;margin:2em auto;padding:0 1em;color:#222}
@@ -20,12 +19,7 @@ table{border-collapse:collapse;margin:1em 0} td,th{padding:.2em .8em;border-bott
 type _Lines = Mapping[str, Sequence[tuple[float, float]]]
 
 
-def report(model: ModelLike, path: FilePath, evaluation: Evaluation | None = None) -> None:
-    """Chart the model's training in an .html file. An `evaluation` adds its tables and calibration curves."""
-    write_file(path, ("html",), lambda _: _page(as_model(model), evaluation).encode(errors="backslashreplace"))
-
-
-def _page(model: Model, evaluation: Evaluation | None) -> str:
+def report_page(model: Model, evaluation: Results | None) -> str:
     training = model.training
     settings: dict[str, Any] = {
         key: training[key] for key in ("seconds", "seed", "device", "precision") if key in training
@@ -40,12 +34,12 @@ def _page(model: Model, evaluation: Evaluation | None) -> str:
         ),
         Table(list(settings), [list(map(str, settings.values()))])._repr_html_(),
         *_charts(model, evaluation),
-        f"<h2>Evaluation</h2>{evaluation._repr_html_()}" if evaluation else "",
+        f"<h2>Evaluation</h2>{evaluation_page(evaluation)._repr_html_()}" if evaluation else "",
     ]
     return "\n".join([*parts, "</html>\n"])
 
 
-def _charts(model: Model, evaluation: Evaluation | None) -> Iterator[str]:
+def _charts(model: Model, evaluation: Results | None) -> Iterator[str]:
     history = model.training.get("history", [])
     yield _chart("Loss", "step", {"loss": [(entry["step"], entry["loss"]) for entry in history]})
     mrr: dict[str, list[tuple[float, float]]] = {}
