@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import folq
-from folq.cli import demo, main, train
+from folq.cli import main, train
 
 
 def output(capsys, *arguments):
@@ -157,8 +157,10 @@ def test_exact_queries_import_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("set()\n")
 
 
-def test_the_demo_reports_what_it_shows(capsys):
-    demo.demo(minutes=0.03)
-    printed = capsys.readouterr().out
+def test_most_of_the_demos_hidden_answers_come_back(capsys):
+    printed = output(capsys, "demo")
+    found, hidden = map(int, re.search(r"(\d+) of the (\d+) hidden answers came back", printed).groups())
+    assert hidden >= 10
+    assert found >= 0.7 * hidden  # By chance, fewer than one would.
     assert printed.count("predicted") == 20
-    assert f"\n{printed.count('<- hidden')} of the " in printed
+    assert printed.count("<- hidden") == found

@@ -10,7 +10,7 @@ _HIDDEN_SHARE = 0.2
 _PREDICTIONS = 20
 
 
-def demo(minutes: float = 0.3) -> None:
+def demo() -> None:
     world = folq.load(WORLD)
     located = [fact for fact in world.triples() if fact[1] == "city_in"]
     hidden = set(random.Random(0).sample(located, round(_HIDDEN_SHARE * len(located))))
@@ -19,7 +19,7 @@ def demo(minutes: float = 0.3) -> None:
         f"The world graph has {len(world):,} facts. We hide the country of {len(hidden)} random cities.\n", flush=True
     )
 
-    model = folq.train(graph, minutes=minutes)
+    model = folq.train(graph)
 
     query = folq.query(QUESTION)
     stored = [answer.entity for answer in query.answer(graph)]
