@@ -14,8 +14,8 @@ from collections import defaultdict
 import numpy as np
 
 import folq
-from folq.engine.search.batches import score_batches
-from folq.evaluation.hardness import FrequencyLinks
+from folq.engine.evaluators import evaluator_for
+from folq.evaluation.hardness import frequency_baseline
 from folq.evaluation.protocol import metrics_of, ranks_of
 from folq.evaluation.sampler import Queries, one_hop
 from folq.graph.sets import Sets
@@ -48,7 +48,7 @@ def main(data, seed="0"):
 
     wanted = [fact for fact in wanted if {fact[0], fact[2]} <= set(graph.entities) and fact[1] in graph.relations]
     judged = folq.Graph.from_names({"train": list(graph.triples()), "test": wanted})
-    stored, order = judged.edges("train"), judged.entity_names.sort_keys
+    stored = judged.edges("train")
     queries = one_hop(judged.edges(), stored)
     is_new = np.array([name in new for name in judged.entities])
     owners, answers = queries.answers.pairs()
@@ -64,8 +64,8 @@ def main(data, seed="0"):
         hard = Sets.from_pairs(owners[kept], answers[kept], len(queries))
         others = judged.edges().follow(*queries.ids.T).without(hard)
         part = Queries("1p", queries.ids, hard, others).take(hard.counts > 0)
-        runs = [trained.score([part.batch()], judged, stored) for trained in (model, retrained)]
-        runs.append(score_batches([part.batch()], stored, order, FrequencyLinks(stored), 1))
+        runs = [evaluator_for(trained, judged, stored).scores(part.batch()) for trained in (model, retrained)]
+        runs.append(frequency_baseline(judged, stored).scores(part.batch()))
         figures = (metrics_of(part, ranks_of(part, scores)) for scores in runs)
         print(f"{label:<22}" + "".join(f"{f'{100 * m.mrr:.1f} ({100 * m.hits10:.1f})':>18}" for m in figures))
 

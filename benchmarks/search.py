@@ -12,6 +12,7 @@ import sys
 from time import perf_counter
 
 import folq
+from folq.engine.evaluators import evaluator_for
 from folq.evaluation.metrics import mean_over
 from folq.evaluation.protocol import held_out_queries, metrics_of, ranks_of
 from folq.evaluation.shapes import SHAPES
@@ -22,7 +23,7 @@ def run(model, graph, sets, beam):
     stored, measured, started = graph.edges("train"), {}, perf_counter()
     for queries in sets:
         singly = (queries.take(slice(i, i + 1)).batch() for i in range(len(queries)))
-        scores = (next(model.score([batch], graph, stored, beam)) for batch in singly)
+        scores = (next(evaluator_for(model, graph, stored, beam).scores(batch)) for batch in singly)
         measured[queries.shape] = metrics_of(queries, ranks_of(queries, scores))
     return 100 * mean_over(tuple(SHAPES), measured).mrr, (perf_counter() - started) / sum(map(len, sets))
 

@@ -3,8 +3,9 @@ import pytest
 from attrs import evolve
 
 import folq
-from folq.backends import model as model_module
-from folq.engine.exact import Exact
+from folq.backends.devices.arrays import HOST
+from folq.backends.protocol import Exact, LinkBackend, QueryBackend
+from folq.engine.evaluators import neural
 from folq.evaluation.protocol import measure
 from folq.evaluation.ranking import filtered_ranks
 from folq.evaluation.sampler import Queries
@@ -12,17 +13,33 @@ from folq.evaluation.shapes import POSITIVE_SHAPES, SHAPES
 from folq.graph.sets import Sets
 
 
-class Fixed:
+class Fixed(QueryBackend):
     operators = Exact.operators
 
     def __init__(self, row):
         self.row = np.array(row, np.float32)
 
-    def score(self, batches, stored):
+    def score(self, batches):
         return np.tile(self.row, (sum(map(len, batches)), 1))
 
     def score_blocks(self, batches):
-        return np.array_split(self.score(batches, None), 2, axis=1)
+        return np.array_split(self.score(batches), 2, axis=1)
+
+
+class StoredOnly(LinkBackend):
+    """Predicts nothing, so that only the facts that it is shown can score."""
+
+    arrays = HOST
+
+    def link_scorer(self, stored, *_):
+        self.nothing = np.zeros(stored.entity_count, np.float32)
+        return self
+
+    def rows(self, sources, relations):
+        return (self.nothing for _ in sources)
+
+    def source_prior(self, relation):
+        return self.nothing
 
 
 def test_ranks_skip_other_answers_and_take_the_middle_of_a_tie():
@@ -50,7 +67,7 @@ def test_a_constant_model_scores_chance(world, cyle):
 
 
 def test_the_evaluated_split_is_never_stored(world, cyle):
-    assert folq.evaluate(evolve(cyle, backend=Exact()), world)["1p"].hits10 == 0
+    assert folq.evaluate(evolve(cyle, backend=StoredOnly()), world)["1p"].hits10 == 0
     with pytest.raises(folq.DataError, match="cannot count as stored"):
         folq.evaluate(cyle, world, "valid", stored="train+valid")
     with pytest.raises(folq.DataError, match="no test facts"):
@@ -64,7 +81,7 @@ def test_nan_is_an_error_not_a_rank(world, cyle):
 
 def test_results_depend_on_neither_file_order_nor_chunk_size(world, cyle, monkeypatch):
     expected = folq.evaluate(cyle, world)
-    monkeypatch.setattr(model_module, "_MOST_AT_ONCE", 77)
+    monkeypatch.setattr(neural, "_MOST_AT_ONCE", 77)
     shuffled = folq.evaluate(cyle, list(world.triples())[::-1])
     assert [m.mrr for m in shuffled.values()] == pytest.approx([m.mrr for m in expected.values()], rel=1e-3)
 

@@ -11,18 +11,18 @@ import pytest
 from generate import ENTITIES, RELATIONS, dense_pattern, derivations, is_legal, random_facts
 
 import folq
-from folq.backends.protocol import Batch, roots_of
-from folq.engine.exact import Exact
-from folq.engine.search.batches import search_batch
+from folq.backends.devices.arrays import HOST
+from folq.backends.protocol import Batch, LinkBackend, roots_of
+from folq.engine.evaluators import evaluator_for
 
 WIDE = 10**9
 EVERY_ROW = 10**4
 
 
-class Table:
+class Table(LinkBackend):
     """Predicts each triple with the probability given, and all others with 0."""
 
-    operators = Exact.operators
+    arrays = HOST
 
     def __init__(self, graph, probabilities):
         entities, relations = graph.entity_names.ids, graph.relation_names.ids
@@ -184,6 +184,10 @@ def test_a_search_past_the_work_limit_is_refused(trip, monkeypatch):
         folq.query("exists B, C: in(?A, B) and of(B, C) and in(?A, C)").answer(*trip)
 
 
+def by_query(parts):
+    return [(row.tolist(), number in approximate) for rows, approximate in parts for number, row in enumerate(rows)]
+
+
 def test_a_batch_of_searches_equals_its_queries_singly():
     rng, batched = np.random.default_rng(0), 0
     for query, params, _, facts in cases(47, 300):
@@ -194,14 +198,11 @@ def test_a_batch_of_searches_equals_its_queries_singly():
             graph, {fact: rng.random() for fact in product(graph.entities, graph.relations, graph.entities)}
         )
         bounds = [2 * len(graph.relations) if slot.is_relation else len(graph.entities) for slot in query.program.slots]
-        ids, run = (
-            rng.integers(bounds, size=(4, len(bounds))),
-            (graph.edges(), graph.entity_names.sort_keys, model.backend, 2),
-        )
-        together = list(search_batch(Batch(roots, ids), *run))
-        singly = [next(search_batch(Batch(roots, row[None]), *run)) for row in ids]
-        for ours, theirs in zip(zip(*together, strict=True), zip(*singly, strict=True), strict=True):
-            assert np.array_equal(np.concatenate(ours), np.concatenate(theirs)), query
+        ids, search = rng.integers(bounds, size=(4, len(bounds))), evaluator_for(model, graph, graph.edges(), 2)
+        together = list(search.search_batch(Batch(roots, ids)))
+        singly = [next(search.search_batch(Batch(roots, row[None]))) for row in ids]
+        for ours, theirs in zip(by_query(together), by_query(singly), strict=True):
+            assert ours == theirs, query
         batched += len(together) == 1
         for given in (None, model):
             thrice = folq.answer_all([query] * 3, graph, given, params=params, top=2)

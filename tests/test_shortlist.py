@@ -6,7 +6,7 @@ import pytest
 import folq
 from folq.backends.devices.arrays import FINITE, HOST
 from folq.backends.devices.host import Arrays
-from folq.engine.top_k import shortlists
+from folq.engine.top_k import top_k
 from folq.graph.edges import Edges
 from folq.graph.sets import Sets
 
@@ -23,11 +23,11 @@ def test_a_stream_gives_what_sorting_whole_rows_would(seed):
     def admit(rows, columns):
         return np.where(refused[rows, columns], -1, order[columns])
 
-    for row, found in enumerate(shortlists(blocks, Sets.from_pairs(*known.nonzero(), 5), count, FINITE, admit)):
+    for row, found in enumerate(top_k(blocks, Sets.from_pairs(*known.nonzero(), 5), count, FINITE, admit)):
         ranked = np.lexsort((order, -scores[row]))
         best = ranked[(np.isfinite(scores[row]) & ~known[row] & ~refused[row])[ranked]][:count]
-        assert (found.others[:, 0].tolist(), found.scores.tolist()) == (best.tolist(), scores[row, best].tolist())
-        assert found.known.tolist() == scores[row, known[row]].tolist()
+        assert (found.others[:, 0].tolist(), found.other_scores.tolist()) == (best.tolist(), scores[row, best].tolist())
+        assert found.known_scores.tolist() == scores[row, known[row]].tolist()
 
 
 def test_leading_values_are_few():

@@ -16,7 +16,7 @@ from simulated_gpu import simulated_gpu
 import folq
 from folq.backends.protocol import Batch
 from folq.backends.registry import backend_class
-from folq.engine.exact import Exact
+from folq.engine.evaluators import evaluator_for
 from folq.training import budget
 from folq.training.embedding import learner, pools, recipes, trainer
 from folq.training.embedding.batches import BatchLoader
@@ -207,7 +207,8 @@ def test_a_lesson_has_true_positives_and_ignores_exactly_the_answers_and_repeats
         loader = BatchLoader(QuerySampler(world, recipe, list(recipe.shares), 0, steps=30), torch.device(device))
         drawn = [loader.at(step) for step in (0, 1, 300)]
     for lesson in drawn:
-        answers = Exact().score([Batch(b.roots, b.ids.numpy()) for b in lesson.batches()], world.edges()) > 0
+        exact = evaluator_for(None, world, world.edges())
+        answers = np.concatenate([next(exact.scores(Batch(b.roots, b.ids.numpy()))) for b in lesson.batches()]) > 0
         assert np.take_along_axis(answers, lesson.positives.numpy(), 1).all()
         repeats = np.diff(lesson.negatives, prepend=-1) == 0
         assert repeats.any()

@@ -12,7 +12,6 @@ type ModelLike = Model | str | os.PathLike[str]
 
 def load_model(folder: str | os.PathLike[str], device: str | None = None) -> Model:
     """Open a folder that `Model.save` wrote, on `device` or, by default, on CUDA where there is one."""
-
     return Model(*read_model(folder, device))
 
 
@@ -29,5 +28,5 @@ def as_model(model: ModelLike) -> Model:
 def check_beam(beam: object, model: Model | None) -> None:
     if beam is not None and not (isinstance(beam, Integral) and int(beam) > 0):
         raise FolqError(f"beam must be a whole number, 1 or more, not {beam!r}")
-    if beam is not None and not (model and model.searches):
+    if beam is not None and not (model and model.backend.has_beam):
         raise FolqError("only the fuzzy model has a beam", hint="Leave it out. To limit the rows, use top.")

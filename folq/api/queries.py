@@ -10,18 +10,14 @@ from attrs import field, frozen
 from folq.api.answers import Answers
 from folq.api.graph import load
 from folq.api.models import ModelLike, as_model, check_beam
-from folq.backends.capability import check_supported
-from folq.backends.devices.arrays import arrays_of
-from folq.backends.model import Model
-from folq.backends.protocol import Batch, Scores, roots_of
+from folq.backends.protocol import Scores
 from folq.compiler.program import Program, compile_query
 from folq.compiler.sparql import to_sparql
-from folq.engine.exact import Exact
-from folq.engine.executor import answer_each
+from folq.engine.executor import Executor
 from folq.engine.names import Params, check_all_used, resolve, spelling
 from folq.engine.rows import Selection
 from folq.errors import FolqError, UnsupportedQuery
-from folq.graph.graph import Graph
+from folq.graph.directions import relation_of
 from folq.limits import bounded_recursion
 from folq.render.diagrams import Diagram, draw_plan
 from folq.render.tables import preformatted
@@ -64,7 +60,7 @@ class Query:
             return to_sparql(program, {slot: spelling(slot, params) for slot in program.slots}, has_literals=False)
         graph = load(kg)
         ids = zip(program.slots, resolve(program, graph, params, None), strict=True)
-        names = {slot: graph.relations[i // 2] if slot.is_relation else graph.entities[i] for slot, i in ids}
+        names = {slot: graph.relations[relation_of(i)] if slot.is_relation else graph.entities[i] for slot, i in ids}
         return to_sparql(program, names, graph.entity_names.aliases.has_literals)
 
     def answer(
@@ -95,13 +91,9 @@ class Query:
         if len(self.columns) != 1:
             raise UnsupportedQuery(f"scores need one answer variable, not {len(self.columns)}", hint="Use answer().")
         graph, model = load(kg), None if model is None else as_model(model)
-        ids = _slot_ids([self.program], graph, model, params)
         check_beam(beam, model)
-        if not self.program.plans:  # A contradiction.
-            return np.full(len(graph.entities), 0 if model is None or model.searches else -np.inf, np.float32)
-        batches, stored = [Batch(roots_of(self.program.plans), np.array(ids, np.int64))], graph.edges()
-        rows = Exact().score(batches, stored) if model is None else next(model.score(batches, graph, stored, beam))
-        return arrays_of(rows).to_numpy(rows[0])
+        (scores,) = Executor([self.program], params or {}, graph, model, beam).scores()
+        return scores
 
 
 def query(text: str, union: str = "dnf") -> Query:
@@ -132,15 +124,6 @@ def answer_all(
         raise FolqError("only a model predicts new answers", hint="Pass one from folq.train, or --model DIR.")
     programs = [(item if isinstance(item, Query) else query(item)).program for item in queries]
     graph, model = load(kg), None if model is None else as_model(model)
-    ids = _slot_ids(programs, graph, model, params)
     check_beam(beam, model)
-    return answer_each(programs, ids, graph, Selection(top, new_only, min_score), model, beam)
-
-
-def _slot_ids(programs: list[Program], graph: Graph, model: Model | None, params: Params | None) -> list[list[int]]:
-    check_all_used(programs, params or {})
-    ids = [resolve(program, graph, params or {}, model) for program in programs]
-    if model is not None:
-        for program in programs:
-            check_supported(program, model.name, model.backend.operators)
-    return ids
+    results = Executor(programs, params or {}, graph, model, beam).results(Selection(top, new_only, min_score))
+    return [Answers(result, graph) for result in results]

@@ -1,7 +1,7 @@
-"""What a backend is, and the one check of what it can answer."""
+"""What a backend is. A model holds one, and the engine runs plans on it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Protocol, runtime_checkable
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 from attrs import frozen
@@ -14,9 +14,6 @@ from folq.graph.sets import Ids
 type Scores = NDArray[np.float32]
 type Rows = Any
 """Scores where their model is: a numpy array or, on an accelerator, a tensor."""
-
-SEARCH_OPERATORS = frozenset[type]({Anchor, Ref, Everything, Project, Complement, Same, Whether, Intersect, Each})
-"""What the engine can run over a `LinkScorer`."""
 
 
 @frozen(eq=False)
@@ -32,47 +29,78 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def parts(self, size: int) -> Iterator[Batch]:
+        return (Batch(self.roots, self.ids[start : start + size]) for start in range(0, len(self), size))
+
 
 def roots_of(plans: Sequence[Plan]) -> tuple[Node, ...]:
     return tuple(step.values for (step,) in plans)
 
 
-class Backend(Protocol):
-    @property
-    def operators(self) -> frozenset[type]:
-        """The plan operators it implements. It is given no plan that uses another."""
-        ...
-
-    def score(self, batches: Sequence[Batch], stored: Edges) -> Rows:
-        """[queries, entities] for the batches' queries in order; higher is better."""
-        ...
-
-    def score_blocks(self, batches: Sequence[Batch]) -> Iterator[Rows]:
-        """The same scores, for a run of entities at a time."""
-        ...
-
-
 class LinkScorer(Protocol):
-    """The probabilities of a graph's absent links. Ids are the graph's, and relations are directed.
+    """The probabilities of the links that are not certain. Ids are the graph's, and relations are directed."""
 
-    One whose rows are tensors has their `Arrays` as its attribute `arrays`.
-    """
+    arrays: Any
+    """The `Arrays` of the device that its rows are on."""
 
     def rows(self, sources: Ids, relations: Ids) -> Iterator[Rows]:
-        """For each source and relation, the probability of every target. Stored targets may have any."""
-        ...
+        """For each source and relation, the probability of every target. Certain targets may have any."""
 
     def source_prior(self, relation: int) -> Rows:
         """How much each entity is worth trying as a source. 0 only if all its probabilities are."""
-        ...
 
 
-@runtime_checkable
-class LinkPredictor(Protocol):
-    """A backend that predicts single links, and leaves whole queries to `folq.engine.search`."""
+class Backend:
+    """All that the rest of folq may know of a backend."""
 
-    operators: ClassVar[frozenset[type]]
+    operators: frozenset[type]
+    """The plan operators that it implements. It is given no plan that uses another."""
+    gives_probabilities = False
+    is_inductive = False
+    """Whether it can score names that it was not trained on."""
+    has_beam = False
+
+    def choose_evaluator[T](self, dense: Callable[[LinkBackend], T], neural: Callable[[QueryBackend], T]) -> T:
+        """Hand itself to the one of the engine's evaluators that can run it."""
+        raise NotImplementedError
+
+    def set_sizes(self, batch: Batch) -> Rows | None:
+        """If it has one, a figure for each query that grows with the number of answers. The batch has one root."""
+        return None
+
+
+class LinkBackend(Backend):
+    """It scores single links, which the engine's search combines."""
+
+    operators = frozenset({Anchor, Ref, Everything, Project, Complement, Same, Whether, Intersect, Each})
+    gives_probabilities = True
+    is_inductive = True
+    has_beam = True
+
+    def choose_evaluator[T](self, dense: Callable[[LinkBackend], T], neural: Callable[[QueryBackend], T]) -> T:
+        return dense(self)
 
     def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> LinkScorer:
         """The ids are the model's for each of the graph's names, or -1 where it has never seen one."""
-        ...
+        raise NotImplementedError
+
+
+class QueryBackend(Backend):
+    """It scores whole queries, in its own ids, and consults no facts."""
+
+    def choose_evaluator[T](self, dense: Callable[[LinkBackend], T], neural: Callable[[QueryBackend], T]) -> T:
+        return neural(self)
+
+    def score(self, batches: Sequence[Batch]) -> Rows:
+        """[queries, entities] for the batches' queries in order; higher is better."""
+        raise NotImplementedError
+
+    def score_blocks(self, batches: Sequence[Batch]) -> Iterator[Rows]:
+        """The same scores, for a run of entities at a time."""
+        raise NotImplementedError
+
+
+class Exact:
+    """What can be asked with no model."""
+
+    operators = frozenset({Anchor, Ref, Everything, Project, Complement, Same, Whether, Intersect, Each})

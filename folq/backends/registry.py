@@ -8,7 +8,7 @@ from folq.errors import ModelError, check_choice
 
 ENTRY_POINT_GROUP = "folq.backends"
 _BUILT_IN = {
-    "exact": "folq.engine.exact:Exact",
+    "exact": "folq.backends.protocol:Exact",
     "fuzzy": "folq.backends.fuzzy.backend:Fuzzy",
     "bidag": "folq.backends.embedding.bidag:BiDAG",
     "cyle": "folq.backends.embedding.cyle:CylE",
@@ -29,7 +29,6 @@ def register_backend(name: str, backend: type) -> None:
 
 def registered() -> dict[str, str | type]:
     """Each backend's class or `module:class`. A plug-in cannot replace a built-in one."""
-
     plug_ins = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
     return {**_BUILT_IN, **plug_ins, **_IN_THIS_PROCESS, **_BUILT_IN}
 

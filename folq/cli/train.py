@@ -49,7 +49,7 @@ def _train(options: Namespace) -> None:
     settings = training_settings(options) | folder
     model = folq.train(graph, options.model, seed=options.seed, validate=not options.no_eval, **settings)
     if any(entry["valid_mrr"] for entry in model.training["history"]):
-        is_costly = model.searches or len(graph.entities) > _MANY_ENTITIES
+        is_costly = model.backend.has_beam or len(graph.entities) > _MANY_ENTITIES
         per_shape = _QUERIES_PER_SHAPE if is_costly else None
         print(folq.evaluate(model, graph, "valid", per_shape=per_shape, detailed=False))
 

@@ -13,7 +13,7 @@ class Conjunct:
     """True when some entities, put for `variables`, make every literal true."""
 
     variables: tuple[Variable, ...]
-    literals: tuple[Literal, ...]
+    literals: tuple[LogicalLiteral, ...]
 
     @cached_property
     def free(self) -> frozenset[Variable]:
@@ -33,10 +33,10 @@ class Excluded:
     span: Span | None = field(default=None, eq=False, repr=False)
 
 
-type Literal = Atom | Equal | Excluded
+type LogicalLiteral = Atom | Equal | Excluded
 
 
-def variables_of(literal: Literal) -> frozenset[Variable]:
+def variables_of(literal: LogicalLiteral) -> frozenset[Variable]:
     if isinstance(literal, Excluded):
         return literal.body.free
     return frozenset(term for term in (literal.head, literal.tail) if isinstance(term, Variable))

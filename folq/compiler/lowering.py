@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from attrs import frozen
 
-from folq.compiler.conjuncts import Conjunct, Excluded, Literal, variables_of
+from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, variables_of
 from folq.compiler.plan import (
     Anchor,
     Complement,
@@ -46,8 +46,8 @@ def lower(conjunct: Conjunct, answers: Sequence[Variable], slots: Mapping[Slot, 
     while waiting:
         target = _best_start(waiting, pending, fixed)
         waiting.remove(target)
-        ready: list[Literal] = []
-        later: list[Literal] = []
+        ready: list[LogicalLiteral] = []
+        later: list[LogicalLiteral] = []
         for group in _connected(pending, frozenset(answers)) if waiting else [pending]:
             (ready if all(variables_of(item).isdisjoint(waiting) for item in group) else later).extend(group)
         values = lowering.values(ready, target, fixed)
@@ -64,12 +64,12 @@ def lower(conjunct: Conjunct, answers: Sequence[Variable], slots: Mapping[Slot, 
 class _Lowering:
     slots: Mapping[Slot, int]
 
-    def values(self, literals: Sequence[Literal], target: Variable, fixed: _Fixed) -> Node:
+    def values(self, literals: Sequence[LogicalLiteral], target: Variable, fixed: _Fixed) -> Node:
         """The values of `target` for which the other unfixed variables can satisfy all `literals`."""
         branches = [self.branch(group, target, fixed) for group in _connected(literals, fixed | {target})]
         return _intersect(branches) if branches else Everything(span=target.span)
 
-    def branch(self, group: Sequence[Literal], target: Variable, fixed: _Fixed) -> Node:
+    def branch(self, group: Sequence[LogicalLiteral], target: Variable, fixed: _Fixed) -> Node:
         links = [literal for literal in group if target in variables_of(literal)]
         match links:
             case []:
@@ -86,7 +86,7 @@ class _Lowering:
         body_plan = self.condition(group, fixed | {target})
         return Each(target, self.candidates(group, target, fixed), body_plan, span=culprit.span)
 
-    def condition(self, literals: Sequence[Literal], fixed: _Fixed) -> Node:
+    def condition(self, literals: Sequence[LogicalLiteral], fixed: _Fixed) -> Node:
         """Everything if the unfixed variables can satisfy all `literals`, else nothing."""
         parts: list[Node] = []
         for group in _connected(literals, fixed):
@@ -102,7 +102,7 @@ class _Lowering:
                 parts.append(Whether(Intersect((self.leaf(first.tail), reached)), span=first.span))
         return _intersect(parts)
 
-    def candidates(self, literals: Sequence[Literal], target: Variable, fixed: _Fixed) -> Node:
+    def candidates(self, literals: Sequence[LogicalLiteral], target: Variable, fixed: _Fixed) -> Node:
         """A cheap superset of `values`: a spanning tree of the positive links, with the others left dangling."""
         unused = [literal for literal in literals if not isinstance(literal, Excluded)]
         visited = {target}
@@ -146,7 +146,7 @@ def _intersect(nodes: Iterable[Node]) -> Node:
     return Intersect(tuple(parts)) if parts else Everything()
 
 
-def _connected(literals: Sequence[Literal], cut: _Fixed) -> list[list[Literal]]:
+def _connected(literals: Sequence[LogicalLiteral], cut: _Fixed) -> list[list[LogicalLiteral]]:
     """Group the literals that are joined through variables outside `cut`, keeping the order written."""
     groups: dict[int, list[int]] = {}
     group_of: dict[Variable, int] = {}
@@ -163,13 +163,13 @@ def _connected(literals: Sequence[Literal], cut: _Fixed) -> list[list[Literal]]:
     return [[literals[position] for position in sorted(members)] for members in groups.values()]
 
 
-def _touches(literals: Sequence[Literal], variable: Variable, others: _Fixed) -> bool:
+def _touches(literals: Sequence[LogicalLiteral], variable: Variable, others: _Fixed) -> bool:
     """Whether a positive link joins `variable` to one of `others`."""
     ends = (variables_of(link) for link in literals if not isinstance(link, Excluded))
     return any(variable in pair and not pair.isdisjoint(others) for pair in ends)
 
 
-def _best_start(choices: Sequence[Variable], literals: Sequence[Literal], fixed: _Fixed) -> Variable:
+def _best_start(choices: Sequence[Variable], literals: Sequence[LogicalLiteral], fixed: _Fixed) -> Variable:
     """The variable likely to have fewest values: the nearest to a fixed variable, else to a constant."""
     if len(choices) == 1:
         return choices[0]

@@ -13,7 +13,7 @@ from attrs import frozen
 lazy import sympy
 
 from folq import limits
-from folq.compiler.conjuncts import Conjunct, Excluded, Literal, variables_of
+from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, variables_of
 from folq.errors import Span
 from folq.language.syntax import (
     And,
@@ -58,7 +58,7 @@ class _Scope:
     def __init__(self, taken: set[str], de_morgan: bool) -> None:
         self.taken, self.de_morgan = taken, de_morgan
         self.variables: dict[Variable, int] = {}
-        self.numbers: dict[Literal, int] = {}
+        self.numbers: dict[LogicalLiteral, int] = {}
 
     def conjuncts(self, parts: Sequence[_Signed], renaming: _Renaming) -> tuple[Conjunct, ...]:
         skeleton = _join(True, [self.push(part, sign, renaming, None) for part, sign in parts])
@@ -80,7 +80,7 @@ class _Scope:
         match formula:
             case Atom() | Equal():
                 head, tail = renaming.get(formula.head, formula.head), renaming.get(formula.tail, formula.tail)
-                link: Literal = Equal(head, tail, formula.span)
+                link: LogicalLiteral = Equal(head, tail, formula.span)
                 if isinstance(formula, Atom):
                     link = Atom(formula.relation, head, tail, formula.span)
                 return self.number(link if positive else Excluded(Conjunct((), (link,)), negation or link.span))
@@ -114,10 +114,10 @@ class _Scope:
         self.variables[fresh] = len(self.variables)
         return fresh
 
-    def number(self, literal: Literal) -> int:
+    def number(self, literal: LogicalLiteral) -> int:
         return self.numbers.setdefault(literal, len(self.numbers))
 
-    def contradictory(self, product: frozenset[int], literals: Sequence[Literal]) -> bool:
+    def contradictory(self, product: frozenset[int], literals: Sequence[LogicalLiteral]) -> bool:
         return any(
             all(self.numbers.get(denied) in product for denied in literal.body.literals)
             for number in product

@@ -4,12 +4,14 @@ Constants are numbered slots. Names, spans and literals take no part in equality
 in their constants have equal plans and can run as one batch.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
+from typing import assert_never, cast
 
 from attrs import field, frozen
 
-from folq.compiler.conjuncts import Literal
+from folq.compiler.conjuncts import LogicalLiteral
 from folq.errors import Span
 from folq.language.syntax import Variable
 
@@ -20,34 +22,50 @@ type Input = int | Variable
 @frozen
 class _Operator:
     span: Span | None = field(default=None, eq=False, repr=False, kw_only=True)
-    literal: Literal | None = field(default=None, eq=False, repr=False, kw_only=True)
+    literal: LogicalLiteral | None = field(default=None, eq=False, repr=False, kw_only=True)
     """The one that this operator checks, for proofs."""
 
     @property
-    def operands(self) -> tuple[Node, ...]:
-        return ()
+    @abstractmethod
+    def operands(self) -> tuple[Node, ...]: ...
 
     @cached_property
     def inputs(self) -> frozenset[Input]:
         below: frozenset[Input] = frozenset().union(*(operand.inputs for operand in self.operands))
-        match self:
+        match node := cast(Node, self):
             case Anchor(slot) | Project(_, slot):
                 return below | {slot}
             case Ref(variable):
                 return frozenset([variable])
             case Each(variable):
                 return below - {variable}
-            case _:
+            case Intersect() | Complement() | Everything() | Same() | Whether():
                 return below
+            case _:
+                assert_never(node)
 
     @cached_property
     def is_tree(self) -> bool:
         """Whether one pass from the leaves computes it, with no variable to fix on the way."""
-        return not isinstance(self, Each) and all(operand.is_tree for operand in self.operands)
+        match node := cast(Node, self):
+            case Project() | Anchor() | Intersect() | Complement() | Ref() | Everything() | Same() | Whether():
+                return all(operand.is_tree for operand in self.operands)
+            case Each():
+                return False
+            case _:
+                assert_never(node)
+
+
+class _Leaf(_Operator):
+    __slots__ = ()
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        return ()
 
 
 @frozen(cache_hash=True)
-class Anchor(_Operator):
+class Anchor(_Leaf):
     """The one entity in `slot`."""
 
     slot: int
@@ -55,14 +73,14 @@ class Anchor(_Operator):
 
 
 @frozen(cache_hash=True)
-class Ref(_Operator):
+class Ref(_Leaf):
     """The one entity that `variable` is fixed to."""
 
     variable: Variable
 
 
 @frozen(cache_hash=True)
-class Everything(_Operator):
+class Everything(_Leaf):
     """All entities."""
 
 
@@ -133,6 +151,7 @@ class Each(_Operator):
 
 
 Node = Anchor | Ref | Everything | Project | Complement | Same | Whether | Intersect | Each
+"""Every match on it ends in `assert_never`, so mypy lists the places that a new operator must reach."""
 
 
 @frozen
@@ -162,10 +181,13 @@ def node_label(node: Node) -> str:
         case Ref(variable):
             return variable.name
         case Project():
-            return f"project {'~' * node.inverse}{node.label}"
+            return f"project ~{node.label}" if node.inverse else f"project {node.label}"
         case Each(variable):
             return f"each {variable.name}"
-    return type(node).__name__.lower()
+        case Everything() | Complement() | Same() | Whether() | Intersect():
+            return type(node).__name__.lower()
+        case _:
+            assert_never(node)
 
 
 def show_node(node: Node) -> str:

@@ -1,35 +1,65 @@
-"""The exact backend: what the stored facts prove, taking an absent fact as false."""
+"""What the certain links prove, taking an absent fact as false."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, get_args
+from typing import NamedTuple
 
 import numpy as np
 
 from folq import limits
-from folq.backends.protocol import Batch, Scores
+from folq.backends.protocol import Batch, roots_of
+from folq.compiler.conjuncts import needs_absence
 from folq.compiler.plan import Node, Plan
+from folq.compiler.program import Program
+from folq.engine.relations import Relations
 from folq.engine.traversal import ONE_ROW, Bindings, Traversal
 from folq.errors import QueryTooLarge
-from folq.graph.edges import Edges
-from folq.graph.sets import Ids, Mask, Sets
+from folq.graph.sets import Ids, Mask, Sets, distinct_rows
 from folq.language.syntax import Variable
 
-_MOST_BATCHED_ROOTS = 4
+_MOST_BATCHED_ROOTS, _FEWEST_BATCHED_QUERIES = 4, 3
 
 
-class Exact:
-    operators: ClassVar[frozenset[type]] = frozenset(get_args(Node))
+class Known(NamedTuple):
+    """The distinct exact rows in order of name, and which of them no conjunct proves without an absent fact."""
 
-    def score(self, batches: Sequence[Batch], stored: Edges) -> Scores:
-        answers = Sets.concatenate([answer_sets(batch, stored) for batch in batches])
-        scores = np.zeros((len(answers), stored.entity_count), np.float32)
-        scores[answers.pairs()] = 1
-        return scores
+    rows: Ids
+    by_absence: Mask
 
 
-def answer_rows(plans: Sequence[Plan], answers: Sequence[Variable], ids: Sequence[int], edges: Edges) -> list[Ids]:
+def known_rows(program: Program, ids: Ids, relations: Relations, name_order: Ids) -> list[Known]:
+    """For each row of constants in `ids`. There may be several only if the program has one answer variable."""
+    if len(ids) >= _FEWEST_BATCHED_QUERIES and suits_batching(roots := roots_of(program.plans)):
+        by_plan = [answer_sets(Batch((root,), ids), relations) for root in roots]
+        by_query = [[sets.row(query)[:, None] for sets in by_plan] for query in range(len(ids))]
+    else:
+        by_query = [answer_rows(program.plans, program.answers, own, relations) for own in ids.tolist()]
+    absences = list(map(needs_absence, program.conjuncts))
+    return [_merged(parts, absences, len(program.answers), name_order) for parts in by_query]
+
+
+def _merged(parts: Sequence[Ids], absences: Sequence[bool], width: int, name_order: Ids) -> Known:
+    """From each plan's distinct rows, and whether it needs an absent fact."""
+    if len(parts) == width == 1:
+        rows = parts[0][name_order[parts[0][:, 0]].argsort()]
+        return Known(rows, np.full(len(rows), absences[0]))
+    # The plans that need no absence go first, so that theirs is the copy of a row that is kept.
+    order = sorted(range(len(parts)), key=absences.__getitem__)
+    rows = np.concatenate([np.empty((0, width), np.int64), *(parts[plan] for plan in order)])
+    firm = sum(len(parts[plan]) for plan in order if not absences[plan])
+    first = first_of_each(name_order[rows])
+    return Known(rows[first], first >= firm)
+
+
+def first_of_each(rows: Ids) -> Ids:
+    """The place of the first copy of each distinct row, in sorted order."""
+    return distinct_rows(list(rows.T) or [np.zeros(len(rows), np.int64)])[0]
+
+
+def answer_rows(plans: Sequence[Plan], answers: Sequence[Variable], ids: list[int], relations: Relations) -> list[Ids]:
     """For each plan of one query, its distinct rows as [rows, answers]. A true yes/no plan has one row."""
-    traversal, results, total = Traversal(edges, ids), [], 0
+    traversal = Traversal(relations, ids)
+    results = []
+    total = 0
     for plan in plans:
         rows = ONE_ROW
         for step in plan:
@@ -38,7 +68,8 @@ def answer_rows(plans: Sequence[Plan], answers: Sequence[Variable], ids: Sequenc
             else:
                 owners, entities = traversal.expand(traversal.members(step.values, rows))
                 rows = rows.take(owners).fixing(step.variable, entities)
-        limits.ROWS.check(total := total + rows.size)
+        total += rows.size
+        limits.ROWS.check(total)
         columns = np.array([rows.columns[variable] for variable in answers], np.int64)
         results.append(columns.reshape(len(answers), rows.size).T)
     return results
@@ -63,12 +94,13 @@ def in_parts[T](batch: Batch, compute: Callable[[Batch], T]) -> list[T]:
     return [result for ids in np.array_split(batch.ids, 2) for result in in_parts(Batch(batch.roots, ids), compute)]
 
 
-def answer_sets(batch: Batch, edges: Edges) -> Sets:
+def answer_sets(batch: Batch, relations: Relations) -> Sets:
     """The answers of each query of a batch, all found at once."""
 
     def members(part: Batch) -> Sets:
-        traversal, rows = Traversal(edges), batch_bindings(part)
-        if len(by_root := [traversal.members(root, rows) for root in part.roots]) == 1:
+        traversal, rows = Traversal(relations), batch_bindings(part)
+        by_root = [traversal.members(root, rows) for root in part.roots]
+        if len(by_root) == 1:
             return by_root[0]
         owners, entities = Sets.concatenate(by_root).pairs()
         return Sets.from_pairs(owners % len(part), entities, len(part))
@@ -77,11 +109,11 @@ def answer_sets(batch: Batch, edges: Edges) -> Sets:
     return parts[0] if len(parts) == 1 else Sets.concatenate(parts)
 
 
-def contains(batch: Batch, entities: Ids, edges: Edges) -> Mask:
+def contains(batch: Batch, entities: Ids, relations: Relations) -> Mask:
     """Whether each query of a batch has its entity for an answer."""
 
     def test(part: Batch) -> Mask:
-        traversal, rows = Traversal(edges), batch_bindings(part)
+        traversal, rows = Traversal(relations), batch_bindings(part)
         return np.asarray(np.any([traversal.contains(root, rows, part.ids[:, -1]) for root in part.roots], axis=0))
 
     return np.concatenate(in_parts(Batch(batch.roots, np.column_stack([batch.ids, entities])), test))

@@ -1,11 +1,12 @@
 """Filling a program's slots: parameters to names, and names to a graph's ids."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from folq.backends.model import Model
 from folq.compiler.lowering import Slot
 from folq.compiler.program import Program
 from folq.errors import UnknownName
+from folq.graph.directions import directed
 from folq.graph.graph import Graph
 from folq.io.tables.records import as_name
 from folq.language.printing import quote
@@ -16,8 +17,8 @@ _CANDIDATES_SHOWN = 20
 
 
 def resolve(program: Program, graph: Graph, params: Params, model: Model | None) -> list[int]:
-    """The graph's id for each slot, directed for a relation. An embedding model must know each name too."""
-    ids, model = [], None if model is None or model.searches else model
+    """The graph's id for each slot, directed for a relation. A model that is not inductive must know each name too."""
+    ids = []
     for slot in program.slots:
         name = spelling(slot, params)
         names, kind = (graph.relation_names, "relation") if slot.is_relation else (graph.entity_names, "entity")
@@ -28,14 +29,16 @@ def resolve(program: Program, graph: Graph, params: Params, model: Model | None)
             hint = f"Write one of: {listed}{', ...' * (len(found) > _CANDIDATES_SHOWN)}"
             raise UnknownName(f"the {kind} {name!r:.200} is ambiguous: {len(found):,} match", slot.name.span, hint)
         number = names.ids[found[0]]
-        if model and (model.relation_ids(graph) if slot.is_relation else model.entity_ids(graph))[number] < 0:
-            hint = "It was not among the training facts. Train again, or ask without the model."
-            raise UnknownName(f"the model has never seen the {kind} {name!r}", slot.name.span, hint)
-        ids.append(2 * number if slot.is_relation else number)
+        if model is not None and not model.backend.is_inductive:
+            model_ids = model.relation_ids(graph) if slot.is_relation else model.entity_ids(graph)
+            if model_ids[number] < 0:
+                hint = "It was not among the training facts. Train again, or ask without the model."
+                raise UnknownName(f"the model has never seen the {kind} {name!r}", slot.name.span, hint)
+        ids.append(directed(number) if slot.is_relation else number)
     return ids
 
 
-def check_all_used(programs: list[Program], params: Params) -> None:
+def check_all_used(programs: Sequence[Program], params: Params) -> None:
     """A value that nothing reads is a slip, such as `genre` written for `$genre`."""
     if not isinstance(params, Mapping):
         raise UnknownName(f"params must be a mapping, not {type(params).__name__}", hint='As in {"genre": "jazz"}.')

@@ -1,6 +1,7 @@
 """Each query's best entities, from a stream of blocks of scores. No query's whole row is ever held."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from attrs import frozen
@@ -10,68 +11,85 @@ from folq.backends.protocol import Rows, Scores
 from folq.graph.sets import Ids, Sets
 
 type Admit = Callable[[Ids, Ids], Ids]
-"""For queries and columns: the number that settles a tie, or -1 where the pair may not be predicted."""
-
-type _Found = tuple[Ids, Ids, Ids, Scores]
-"""Queries, columns, ties and scores."""
+"""For queries and columns: the number that breaks a tie, or -1 where the pair may not be predicted."""
 
 _WIDENING = 8
 
 
 @frozen(eq=False)
-class Shortlist:
+class TopK:
     """One query's scores for its known rows, and other rows among which are its best predictions."""
 
-    known: Scores
+    known_scores: Scores
     others: Ids
     """[rows, answer variables]"""
-    scores: Scores
+    other_scores: Scores
     estimated_count: float | None = None
     approximate: bool = False
 
 
-def shortlists(blocks: Iterable[Rows], known: Sets, count: int, least: np.float32, admit: Admit) -> list[Shortlist]:
+class _Candidates(NamedTuple):
+    queries: Ids
+    columns: Ids
+    ties: Ids
+    scores: Scores
+
+    def take(self, places: Ids) -> _Candidates:
+        return _Candidates(self.queries[places], self.columns[places], self.ties[places], self.scores[places])
+
+
+def top_k(blocks: Iterable[Rows], known: Sets, count: int, least: np.float32, admit: Admit) -> list[TopK]:
     """The `count` best that score `least` or more. `blocks` are [queries, consecutive columns], and are overwritten.
 
     A known column of -1 has no score, and gets -inf.
     """
-    holders, held = known.pairs()
-    known_scores, floors, start = np.full(len(held), -np.inf, np.float32), np.full(len(known), least), 0
-    by_column = held.argsort()
-    ordered = held[by_column]
-    found: list[_Found] = [(held[:0], held[:0], held[:0], known_scores[:0])]
+    known_queries, known_columns = known.pairs()
+    known_scores = np.full(len(known_columns), -np.inf, np.float32)
+    by_column = known_columns.argsort()
+    sorted_columns = known_columns[by_column]
+    floors = np.full(len(known), least)
+    nothing = np.empty(0, np.int64)
+    found = [_Candidates(nothing, nothing, nothing, known_scores[:0])]
+    start = 0
     for block in blocks:
-        inside = by_column[slice(*ordered.searchsorted([start, start + block.shape[1]]))]
-        known_scores[inside] = arrays_of(block).to_numpy(block[holders[inside], held[inside] - start])
-        block[holders[inside], held[inside] - start] = -np.inf
-        found += _admitted(block, start, count, floors, admit) if count else []
-        start += block.shape[1]
-        if sum(len(part[0]) for part in found) > 1.5 * count * len(known):
+        # Read the known rows' scores, then take them out of the running.
+        inside = by_column[slice(*sorted_columns.searchsorted([start, start + block.shape[1]]))]
+        cells = known_queries[inside], known_columns[inside] - start
+        known_scores[inside] = arrays_of(block).to_numpy(block[cells])
+        block[cells] = -np.inf
+
+        if count:
+            found += _best_admitted(block, start, count, floors, admit)
+        if sum(len(part.scores) for part in found) > 1.5 * count * len(known):
             found = [_best(found, count)]
-            owners, _, _, scores = found[0]
-            sizes = np.bincount(owners, minlength=len(known))
-            floors[sizes == count] = scores[sizes.cumsum()[sizes == count] - 1]
-    owners, columns, _, scores = _best(found, count)
-    ends = np.bincount(owners, minlength=len(known)).cumsum()[:-1]
-    parts = np.split(known_scores, known.counts.cumsum()[:-1]), np.split(columns[:, None], ends), np.split(scores, ends)
-    return list(map(Shortlist, *parts))
+            # A query that has its `count` needs nothing below the last of them.
+            sizes = np.bincount(found[0].queries, minlength=len(known))
+            floors[sizes == count] = found[0].scores[sizes.cumsum()[sizes == count] - 1]
+        start += block.shape[1]
+
+    best = _best(found, count)
+    ends = np.bincount(best.queries, minlength=len(known)).cumsum()[:-1]
+    known_scores_by_query = np.split(known_scores, known.counts.cumsum()[:-1])
+    return list(map(TopK, known_scores_by_query, np.split(best.columns[:, None], ends), np.split(best.scores, ends)))
 
 
-def _admitted(block: Rows, start: int, count: int, floors: Scores, admit: Admit) -> list[_Found]:
-    """The block's best. A query whose best are refused looks deeper."""
-    found, active, depth = [], np.arange(len(block)), count + count // 2
+def _best_admitted(block: Rows, start: int, count: int, floors: Scores, admit: Admit) -> Iterator[_Candidates]:
+    """At least the `count` best of each query in the block. A query whose best are refused looks deeper."""
+    active = np.arange(len(block))
+    depth = count + count // 2
     while len(active):
-        local, columns, scores = arrays_of(block).leading(block, depth, floors[active])
-        ties = admit(active[local], start + columns)
-        seen, passed = (np.bincount(rows, minlength=len(active)) for rows in (local, local[ties >= 0]))
-        is_short = (seen >= depth) & (passed < count)
-        kept = (ties >= 0) & ~is_short[local]
-        found.append((active[local[kept]], start + columns[kept], ties[kept], scores[kept]))
-        block, active, depth = block[is_short.nonzero()[0]], active[is_short], _WIDENING * depth
-    return found
+        rows, columns, scores = arrays_of(block).leading(block, depth, floors[active])
+        seen = _Candidates(active[rows], start + columns, admit(active[rows], start + columns), scores)
+        is_admitted = seen.ties >= 0
+        may_have_more = np.bincount(rows, minlength=len(active)) >= depth
+        must_deepen = may_have_more & (np.bincount(rows[is_admitted], minlength=len(active)) < count)
+        yield seen.take((is_admitted & ~must_deepen[rows]).nonzero()[0])
+
+        block, active = block[must_deepen.nonzero()[0]], active[must_deepen]
+        depth *= _WIDENING
 
 
-def _best(found: list[_Found], count: int) -> _Found:
-    owners, columns, ties, scores = map(np.concatenate, zip(*found, strict=True))
-    best = best_of_each(owners, scores, ties, count)
-    return owners[best], columns[best], ties[best], scores[best]
+def _best(found: list[_Candidates], count: int) -> _Candidates:
+    """Query by query, best first."""
+    merged = _Candidates(*map(np.concatenate, zip(*found, strict=True)))
+    return merged.take(best_of_each(merged.queries, merged.scores, merged.ties, count))

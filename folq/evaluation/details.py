@@ -9,9 +9,9 @@ import numpy as np
 from folq.backends.devices.process_group import current_group
 from folq.backends.model import Model
 from folq.backends.protocol import Rows, Scores
+from folq.engine.evaluators import evaluator_for
 from folq.engine.exact import answer_sets
-from folq.engine.search.batches import score_batches
-from folq.evaluation.hardness import FrequencyLinks, missing_links
+from folq.evaluation.hardness import frequency_baseline, missing_links
 from folq.evaluation.metrics import Metrics, Reliability, Stratum
 from folq.evaluation.protocol import answer_weights, metrics_of, ranks_of, with_queries
 from folq.evaluation.ranking import Ranks
@@ -32,31 +32,31 @@ def measure_in_detail(
     model: Model, graph: Graph, stored: Edges, full: Edges, sets: Sequence[Queries], union: str, beam: int | None
 ) -> tuple[_ByShape, dict[str, _ByShape], dict[int, Stratum], dict[str, Reliability]]:
     """`full` has the facts that count as true."""
+    evaluator = evaluator_for(model, graph, stored, beam)
     measured: dict[str, _ByShape] = {"model": {}, "traversal": {}, "frequency": {}}
     predictions: dict[str, _Predictions] = defaultdict(list)
     strata = np.zeros((4, 1 + len(measured)))  # By missing links: the weight, then each weighted reciprocal rank.
 
     def examine(queries: Queries) -> tuple[Ranks, _Predictions]:
         """For each hard answer, the links that it needs and its three ranks."""
-        scores, found = model.score([queries.batch(union)], graph, stored, beam), _Predictions()
-        if model.searches:
+        scores, found = evaluator.scores(queries.batch(union)), _Predictions()
+        if model.backend.gives_probabilities:
             scores = _noting_predictions(queries, scores, stored, full, found)
         parts = queries.parts(_QUERIES_AT_ONCE)
-        # The frequency is the same from every source, so the best source is beam enough.
-        guesses = score_batches([queries.batch()], stored, graph.entity_names.sort_keys, FrequencyLinks(stored), 1)
+        guesses = frequency_baseline(graph, stored).scores(queries.batch())
         traversed = np.concatenate([_traversal_ranks(part, stored) for part in parts])
         needs = np.concatenate([missing_links(part.batch(), part.answers, full, stored) for part in parts])
         return np.stack([needs, ranks_of(queries, scores), traversed, ranks_of(queries, guesses)]), found
 
     def predict(queries: Queries) -> _Predictions:
-        scores, found = model.score([queries.batch(union)], graph, stored, beam), _Predictions()
+        scores, found = evaluator.scores(queries.batch(union)), _Predictions()
         deque(_noting_predictions(queries, scores, stored, full, found), 0)
         return found
 
     for queries in sets:
         tables, found = zip(*current_group().over_parts(queries, examine), strict=True)
         needs, *all_ranks = np.concatenate(tables, axis=1)
-        if model.searches:
+        if model.backend.gives_probabilities:
             drawn = sample(queries.shape, min(len(queries), _unselected(queries.shape)), np.random.default_rng(0), full)
             predictions[_kind(queries.shape)] += chain(*found)
             predictions[f"{_kind(queries.shape)}, any"] += chain(*current_group().over_parts(drawn, predict))

@@ -1,76 +1,80 @@
 """How many missing links an answer needs, and a baseline that shows what a figure is worth."""
 
 from collections.abc import Iterator
+from typing import assert_never
 
 import numpy as np
 
+from folq.backends.devices.arrays import HOST
 from folq.backends.protocol import Batch, Scores
-from folq.compiler.plan import Anchor, Complement, Intersect, Node, Project
-from folq.engine.exact import batch_bindings
-from folq.engine.traversal import Bindings, Traversal
-from folq.graph.edges import Edges
-from folq.graph.sets import Ids, Sets, distinct, find
+from folq.engine.evaluators.dense import DenseEvaluator
+from folq.engine.exact import batch_bindings, in_parts
+from folq.engine.lineage import AllOf, AnyOf, Claims, Lineage, NoneOf
+from folq.engine.relations import Relations
+from folq.engine.traversal import Traversal
+from folq.graph.directions import inverse
+from folq.graph.graph import Graph
+from folq.graph.sets import Ids, Sets, distinct_rows
+
+_NO_PROOF = np.iinfo(np.int64).max
 
 
-def missing_links(batch: Batch, answers: Sets, full: Edges, stored: Edges) -> Ids:
-    """For each answer in order, the fewest links that `stored` lacks on any proof of it in `full`. 0 if it has none.
+def missing_links(batch: Batch, answers: Sets, full: Relations, stored: Relations) -> Ids:
+    """For each answer in order, the fewest links that `stored` lacks on any proof of it in `full`. 0 if it has none."""
 
-    The batch is of one of the benchmark's shapes.
-    """
-    traversal, rows = Traversal(full), batch_bindings(batch)
-    keys, costs = _least(
-        *map(np.concatenate, zip(*(_costs(root, rows, traversal, stored) for root in batch.roots), strict=True))
-    )
-    owners, entities = answers.pairs()
-    places, found = find(keys, owners << 32 | entities)
-    return np.append(costs, 0)[np.where(found, places, -1)]
+    def count(part: Batch) -> Ids:
+        lineage = Lineage(Traversal(full))
+        owners, entities = answers.take(part.ids[:, -1]).pairs()
+        fewest = np.full(len(entities), _NO_PROOF)
+        for root in part.roots:
+            claims = Claims(root, batch_bindings(part), owners, entities)
+            proved = lineage.scores(claims) > 0
+            fewest[proved] = np.minimum(fewest[proved], _fewest_missing(claims.take(proved), lineage, stored))
+        return np.where(fewest == _NO_PROOF, 0, fewest)
 
-
-def _costs(node: Node, rows: Bindings, full: Traversal, stored: Edges) -> tuple[Ids, Ids]:
-    """The node's members as sorted keys of row and entity, and the missing links that each needs."""
-    match node:
-        case Anchor(slot):
-            return np.arange(rows.size) << 32 | rows.columns[slot], np.zeros(rows.size, np.int64)
-        case Project(source, slot, inverse):
-            keys, costs = _costs(source, rows, full, stored)
-            sources, relations = keys & 0xFFFFFFFF, rows.columns[slot][keys >> 32] ^ inverse
-            steps, targets = full.edges.follow(sources, relations).pairs()
-            absent = ~stored.has(sources[steps], relations[steps], targets)
-            return _least(keys[steps] >> 32 << 32 | targets, costs[steps] + absent)
-        case Intersect(parts):
-            first, *others = sorted(parts, key=lambda part: isinstance(part, Complement))
-            keys, costs = _costs(first, rows, full, stored)
-            for part in others:
-                if isinstance(part, Complement):
-                    kept = full.contains(part, rows.take(keys >> 32), keys & 0xFFFFFFFF)
-                    keys, costs = keys[kept], costs[kept]
-                else:
-                    other_keys, other_costs = _costs(part, rows, full, stored)
-                    places, kept = find(other_keys, keys)
-                    keys, costs = keys[kept], costs[kept] + other_costs[places[kept]]
-            return keys, costs
-    raise AssertionError(f"no benchmark shape has {node}")
+    numbered = Batch(batch.roots, np.column_stack([batch.ids, np.arange(len(batch))]))
+    return np.concatenate(in_parts(numbered, count))
 
 
-def _least(keys: Ids, costs: Ids) -> tuple[Ids, Ids]:
-    """Each key once, with its lowest cost. No shape has more than three links, so a cost fits in two bits."""
-    packed = distinct(keys << 2 | costs)
-    packed = packed[np.diff(packed >> 2, prepend=-1) > 0]
-    return packed >> 2, packed & 3
+def _fewest_missing(claims: Claims, lineage: Lineage, stored: Relations) -> Ids:
+    """The lineage, read with a sum for `and` and a minimum for `or`. An absence needs no link."""
+    nothing = np.zeros(len(claims.entities), np.int64)
+    match gate := lineage.unfold(claims):
+        case AllOf(parts):
+            return sum((_fewest_missing(part, lineage, stored) for part in parts), nothing)
+        case NoneOf():
+            return nothing
+        case AnyOf(supported, premises, _, links):
+            asked, kinds = distinct_rows([premises.owners, premises.entities])  # Many proofs share a premise.
+            counts = _fewest_missing(premises.take(asked), lineage, stored)[kinds]
+            if links is not None:
+                counts += ~stored.has(links.sources, links.relations, links.targets)
+            fewest = np.full(len(claims.entities), _NO_PROOF)
+            np.minimum.at(fewest, supported, counts)
+            return fewest
+        case _:
+            assert_never(gate)
 
 
-class FrequencyLinks:
+def frequency_baseline(graph: Graph, stored: Relations) -> DenseEvaluator:
+    # The frequency is the same from every source, so the best source is beam enough.
+    return DenseEvaluator(graph, stored, _FrequencyScorer(stored), beam=1)
+
+
+class _FrequencyScorer:
     """Whatever the source, a target is as likely as its share of the relation's stored facts."""
 
-    def __init__(self, stored: Edges) -> None:
+    arrays = HOST
+
+    def __init__(self, stored: Relations) -> None:
         self._stored, self._even = stored, np.ones(stored.entity_count, np.float32)
 
     def rows(self, sources: Ids, relations: Ids) -> Iterator[Scores]:
         for relation in relations.tolist():
-            groups = self._stored.groups_of_relation.row(relation ^ 1)
-            counts = self._stored.groups.counts[groups]
+            targets, holders = self._stored.adjacency(inverse(relation))
+            counts = holders.counts
             row = np.full(len(self._even), 0.1 / (counts.sum() + 1), np.float32)
-            row[self._stored.group_sources[groups]] = counts / (counts.sum() + 1)
+            row[targets] = counts / (counts.sum() + 1)
             yield row
 
     def source_prior(self, relation: int) -> Scores:

@@ -8,6 +8,7 @@ from folq.backends.capability import obstacle
 from folq.backends.devices.process_group import current_group
 from folq.backends.model import Model
 from folq.backends.protocol import Rows
+from folq.engine.evaluators import evaluator_for
 from folq.evaluation.metrics import Metrics
 from folq.evaluation.ranking import Ranks, filtered_ranks
 from folq.evaluation.sampler import Queries, sample
@@ -45,7 +46,7 @@ def measure(
     model: Model, graph: Graph, stored: Edges, sets: Sequence[Queries], union: str = "dnf", beam: int | None = None
 ) -> dict[str, Metrics]:
     def ranks(queries: Queries) -> Ranks:
-        return ranks_of(queries, model.score([queries.batch(union)], graph, stored, beam))
+        return ranks_of(queries, evaluator_for(model, graph, stored, beam).scores(queries.batch(union)))
 
     return {
         queries.shape: metrics_of(queries, np.concatenate(current_group().over_parts(queries, ranks)))

@@ -1,19 +1,18 @@
 """A query's plan and an answer's proof, laid out by Graphviz."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import count
 from textwrap import wrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from folq.compiler.plan import Anchor, Node, Ref, node_label
 from folq.compiler.program import Program
+from folq.engine.proofs import Derivation
 from folq.errors import FolqError, QueryTooLarge
 from folq.extras import optional
 from folq.language.printing import printable
+from folq.render.answers import premise_verdict
 from folq.render.export import FilePath, write_file
-
-if TYPE_CHECKING:
-    from folq.api.proofs import Proof
 
 _MOST_NODES = 1000
 _LINE_LENGTH, _MOST_LINES = 32, 6
@@ -77,11 +76,12 @@ def draw_plan(program: Program) -> Diagram:
     }
     for number, plan in enumerate(program.plans, 1):
         for step in plan:
-            diagram._edge(add(step.values), ends[step.variable], [f"alternative {number}"] * (len(program.plans) > 1))
+            label = [f"alternative {number}"] if len(program.plans) > 1 else []
+            diagram._edge(add(step.values), ends[step.variable], label)
     return diagram
 
 
-def draw_proof(proof: Proof, answer: Sequence[str], readable: Mapping[tuple[str, bool], str]) -> Diagram:
+def draw_proof(proof: Derivation) -> Diagram:
     if proof.note:
         raise FolqError(proof.note)
     diagram, nodes = Diagram(), dict[str, str]()
@@ -89,19 +89,21 @@ def draw_proof(proof: Proof, answer: Sequence[str], readable: Mapping[tuple[str,
     def add(entity: str) -> str:
         if entity not in nodes:
             roles = [variable for variable, value in proof.bindings.items() if value == entity]
-            fill = _ANSWER if entity in answer else _PLAIN if roles else _CONSTANT
-            nodes[entity] = diagram._node(" = ".join([*roles, readable[entity, False]]), fill)
+            fill = _ANSWER if entity in proof.row else _PLAIN if roles else _CONSTANT
+            nodes[entity] = diagram._node(" = ".join([*roles, proof.entity_texts[entity]]), fill)
         return nodes[entity]
 
-    for entity in answer:
+    for entity in proof.row:
         add(entity)
-    for fact in proof.facts:
+    for fact in proof.premises:
         style = _STATUS_STYLES[fact.status]
         if fact.triple:
             head, relation, tail = fact.triple
-            diagram._edge(add(head), add(tail), [readable[relation, True], fact.verdict], **style)
+            diagram._edge(add(head), add(tail), [proof.relation_texts[relation], premise_verdict(fact)], **style)
         else:
-            diagram._node(f"{fact.verdict}: {fact.text}", "white", color=style["color"], style="rounded,dotted")
+            diagram._node(
+                f"{premise_verdict(fact)}: {fact.text}", "white", color=style["color"], style="rounded,dotted"
+            )
     return diagram
 
 

@@ -4,22 +4,27 @@ import csv
 import json
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from folq.durable import replacing
 from folq.errors import FolqError
-
-if TYPE_CHECKING:
-    from folq.api.answers import Answers
 
 type Row = Mapping[str, Any]
 type FilePath = str | os.PathLike[str]
 
 
-def export(style: str, results: Sequence[Answers], why: bool, queries: Sequence[str] = ()) -> str:
+class Exportable(Protocol):
+    """Rows, each with its `why()`, that can also be read column by column."""
+
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[Any]: ...
+    def to_dict(self) -> dict[str, list[Any]]: ...
+
+
+def export(style: str, results: Sequence[Exportable], why: bool, queries: Sequence[str] = ()) -> str:
     """All the results' rows as one table. With `queries`, each row begins with its query's text."""
     columns, rows = dict[str, None](), list[Row]()
     added = {"query"} if queries else set()

@@ -49,7 +49,7 @@ def _charts(model: Model, evaluation: Results | None) -> Iterator[str]:
             mrr.setdefault(shape, []).append((entry["step"], 100 * value))
         for layer, value in enumerate(entry.get("layer_change", ()), 1):
             change.setdefault(f"layer {layer}", []).append((entry["step"], value))
-    whose = ", of the vectors alone" if model.searches else ""
+    whose = ", of the vectors alone" if model.backend.gives_probabilities else ""
     yield _chart(f"Validation MRR in %{whose}", "step", {s: mrr[s] for s in mrr if s not in NEGATION_SHAPES})
     yield _chart("Validation MRR in %, with negation", "step", {s: mrr[s] for s in mrr if s in NEGATION_SHAPES})
     yield _chart("Each layer's relative change to the target", "step", change)
@@ -57,7 +57,7 @@ def _charts(model: Model, evaluation: Results | None) -> Iterator[str]:
         curves = {kind: found.curve for kind, found in evaluation.calibration.items()}
         yield _chart("Calibration: the share of predictions that are true", "score", curves, diagonal=True)
         yield paragraphs(["Only held-out facts count as true. If the graph lacks others too, the curves lie too low."])
-    elif model.searches:
+    elif model.backend.gives_probabilities:
         yield paragraphs(["The calibration curve needs an evaluation: folq eval DATA --model DIR --report FILE."])
 
 

@@ -12,19 +12,17 @@ from folq.backends.devices.hardware import is_host
 from folq.backends.devices.tensors import Tensors, as_rows
 from folq.backends.embedding.interpreter import Placed, Value, interpret, join
 from folq.backends.kernels.distance import Distance
-from folq.backends.protocol import Batch, Rows
-from folq.graph.edges import Edges
+from folq.backends.protocol import Batch, QueryBackend, Rows
 
 _FLOATS_TRANSFORMED_AT_ONCE = 1 << 20
 
 
-class Embedding(nn.Module):
+class Embedding(nn.Module, QueryBackend):
     """Built as `cls(entity_count, direction_count, **sizes)`; directions are relations and their inverses.
 
     The score of entity v is γ - distance(query, v). A union takes the best score of its disjuncts.
     """
 
-    operators: frozenset[type]
     distance: ClassVar[Distance]
 
     def __init__(self, entity_count: int, entity_channels: int, dim: int, gamma: float) -> None:
@@ -84,7 +82,7 @@ class Embedding(nn.Module):
         return score
 
     @torch.no_grad()
-    def score(self, batches: Sequence[Batch], stored: Edges | None = None) -> Rows:
+    def score(self, batches: Sequence[Batch]) -> Rows:
         return as_rows(self.scorer(batches)(self.cached("entities", self._all_channels)))
 
     @torch.no_grad()
@@ -108,10 +106,6 @@ class Embedding(nn.Module):
     def diagnostics(self, batches: Sequence[Batch]) -> dict[str, Any]:
         """Figures of its own, for the training history."""
         return {}
-
-    def set_sizes(self, batch: Batch) -> Tensor | None:
-        """If it has one, a figure for each query that grows with the number of answers. The batch has one root."""
-        return None
 
     def cached[T](self, key: object, derive: Callable[[], T]) -> T:
         """Something derived from the parameters alone: computed once, for as long as they are not training."""

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, assert_never
 
 import torch
 from attrs import define, field
 from torch import Tensor
 
 from folq.backends.protocol import Batch
-from folq.compiler.plan import Anchor, Complement, Intersect, Node, Project
+from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Project, Ref, Same, Whether
+from folq.graph.directions import inverse
 
 
 class Operators(Protocol):
@@ -61,7 +62,7 @@ def _schedule(node: Node, slots: Sequence[Tensor], calls: _Calls) -> Value:
     operands = [_schedule(operand, slots, calls) for operand in node.operands]
     ids = slots[node.slot] if isinstance(node, Anchor | Project) else None
     if isinstance(node, Project) and node.inverse:
-        ids = slots[node.slot] ^ 1
+        ids = inverse(slots[node.slot])
     depth = max((operand.depth + 1 for operand in operands), default=0)
     calls[depth, type(node), len(operands)].append(value := Value(node, operands, depth, len(slots[0]), ids))
     return value
@@ -70,7 +71,7 @@ def _schedule(node: Node, slots: Sequence[Tensor], calls: _Calls) -> Value:
 def _call(model: Operators, values: Sequence[Value]) -> Tensor:
     operands = [join([value.operands[i].states for value in values]) for i in range(len(values[0].operands))]
     ids = [value.ids for value in values if value.ids is not None]
-    match values[0].node:
+    match node := values[0].node:
         case Anchor():
             return model.anchor(join(ids))
         case Project():
@@ -79,8 +80,10 @@ def _call(model: Operators, values: Sequence[Value]) -> Tensor:
             return model.intersect(torch.stack(operands))
         case Complement():
             return model.complement(operands[0])
-        case other:
-            raise TypeError(f"{type(other).__name__} should have been refused before it reached the interpreter")
+        case Ref() | Everything() | Same() | Whether() | Each():
+            raise TypeError(f"{type(node).__name__} should have been refused before it reached the interpreter")
+        case _:
+            assert_never(node)
 
 
 def join(tensors: Sequence[Tensor]) -> Tensor:

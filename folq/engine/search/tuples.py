@@ -24,9 +24,9 @@ def score_rows(search: Search, plan: Plan, answers: Sequence[Variable], rows: Id
         read = {variable: column for variable, column in columns.items() if variable in step.values.inputs}
         bindings, entities = Bindings(len(rows), dict(read.items())), columns[step.variable] if step.variable else zeros
         first, kinds = distinct_rows([search.order[column] for column in read.values()] or [zeros])
-        reach = min(len(first), max(1, _GIVEN_ROWS_BREADTH * search.breadth()))
+        reach = min(len(first), _GIVEN_ROWS_BREADTH * search.breadth())
         if len(beyond := (kinds >= reach).nonzero()[0]):
-            search.cut_short.add(0)
+            search.approximate.add(0)
             total[beyond] *= search.traversal.contains(step.values, bindings.take(beyond), entities[beyond])
         for chunk in search.chunks(reach):
             inside = ((kinds >= chunk[0]) & (kinds <= chunk[-1])).nonzero()[0]
@@ -75,7 +75,7 @@ def best_rows(search: Search, plan: Plan, answers: Sequence[Variable], count: in
             uncertain, some_lost = _extend(search, uncertain, before, column, scores, doubtful, most)
             certain, others_lost = _extend(search, certain, before, column, scores, priorities - doubtful, most)
             if some_lost or others_lost:
-                search.cut_short.add(0)
+                search.approximate.add(0)
         frontier = certain.joined(uncertain)
     return frontier.rows, frontier.scores, mass
 

@@ -1,0 +1,59 @@
+"""What the executor, proofs and evaluation ask of an evaluator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+import numpy as np
+from attrs import frozen
+
+from folq.backends.protocol import Batch, Rows, roots_of
+from folq.compiler.program import Program
+from folq.engine.exact import Known
+from folq.engine.lineage import Lineage
+from folq.engine.relations import Relations
+from folq.engine.top_k import TopK
+from folq.engine.traversal import Traversal
+from folq.graph.graph import Graph
+from folq.graph.sets import Ids, Sets
+
+
+@frozen(eq=False)
+class Group:
+    """Queries that differ only in their constants. Only those with one answer variable come several at a time."""
+
+    program: Program
+    """The first one's."""
+    ids: Ids
+    known: list[Known]
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(roots_of(self.program.plans), self.ids)
+
+
+def known_entities(known: Sequence[Known]) -> Sets:
+    """For queries with one answer variable. Each set is in order of name, which its scores then keep."""
+    return Sets.packed(np.concatenate([rows[:, 0] for rows, _ in known]), np.array([len(rows) for rows, _ in known]))
+
+
+class Evaluator(ABC):
+    why_no_proofs = ""
+    """Where its predictions have none."""
+
+    def __init__(self, graph: Graph, stored: Relations) -> None:
+        self.graph, self.stored = graph, stored
+
+    @abstractmethod
+    def scores(self, batch: Batch) -> Iterator[Rows]:
+        """[queries, the graph's entities], a bounded number of queries at a time."""
+
+    @abstractmethod
+    def top_k(self, groups: Sequence[Group], count: int) -> Iterable[TopK]:
+        """For each query in order, with its `count` best predictions among the rows that stored facts do not refute."""
+
+    def lineage(self, constants: Sequence[int]) -> Lineage:
+        return Lineage(Traversal(self.stored, constants))
+
+    def grouping_key(self, program: Program) -> Hashable:
+        """What the queries of a group must share, besides their plans."""
+        return None
