@@ -29,14 +29,21 @@ def inputs(distance, count, entities, width, listed):
     return queries.requires_grad_(), table.requires_grad_(), chosen
 
 
+def with_simd(distance, queries, table, chosen):
+    if chosen is None:
+        return distance(queries, table)
+    rows = torch.arange(len(chosen)).repeat_interleave(chosen.shape[1])
+    return distance.paired(queries, table, rows, chosen.flatten()).view_as(chosen)
+
+
 @DISTANCES
-@pytest.mark.parametrize("path", ["__call__", "tiled"])
+@pytest.mark.parametrize("path", [with_simd, distance_module.Distance.tiled])
 @pytest.mark.parametrize("listed", [False, True])
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (7, 5, 16), (8, 3, 37), (10, 300, 400)])
 def test_values_and_gradients_match_the_definition(distance, path, listed, sizes, monkeypatch):
     monkeypatch.setattr(distance_module, "_TILE_ELEMENTS", 40 * sizes[2])
     queries, table, chosen = inputs(distance, *sizes, listed)
-    fused = getattr(distance, path)(queries, table, chosen)
+    fused = path(distance, queries, table, chosen)
     plain = distance.plain(queries[:, None], table[chosen] if listed else table)
     torch.testing.assert_close(fused, plain, atol=1e-4, rtol=1e-5)
     upstream = torch.randn(plain.shape, generator=torch.Generator().manual_seed(0))
@@ -49,7 +56,7 @@ def test_values_and_gradients_match_the_definition(distance, path, listed, sizes
 def test_no_tensor_has_a_value_for_each_query_candidate_and_coordinate(distance, listed):
     queries, table, _ = inputs(distance, 200, 200, 64, listed=False)
     with profile(profile_memory=True) as run:
-        distance(queries, table, torch.randint(200, (200, 200)) if listed else None).sum().backward()
+        with_simd(distance, queries, table, torch.randint(200, (200, 200)) if listed else None).sum().backward()
     assert 0 < max(event.self_cpu_memory_usage for event in run.events()) < 200 * 200 * 64  # A quarter of one.
 
 
@@ -73,7 +80,7 @@ def test_nan_is_not_hidden(distance):
 
 def test_a_row_outside_the_table_is_refused():
     with pytest.raises(IndexError):
-        BiDAG.distance(torch.zeros(1, 1, 16), torch.zeros(2, 1, 16), torch.tensor([[2]]))
+        with_simd(BiDAG.distance, torch.zeros(1, 1, 16), torch.zeros(2, 1, 16), torch.tensor([[2]]))
 
 
 def test_a_read_only_install_works_and_caches_elsewhere_if_it_can(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -28,7 +28,7 @@ class Distance:
     """`term(query, entity)` is one coordinate's share, from a tuple of channels of each.
 
     `slopes(query, entity, weight)` is `weight` times its gradient, as two such tuples. Both are module-level
-    functions that use only what `lanes` offers.
+    functions that use only what `simd` offers.
     """
 
     term: Callable[..., Any]
@@ -46,46 +46,37 @@ class Distance:
         if queries.is_cuda and TRITON.is_on and _has_triton_for(queries.device):
             with _trying_triton():
                 return _GpuPairs.apply(self, queries, entities, None if chosen is None else chosen.contiguous())
-        if not is_host(queries.device):
-            return self.tiled(queries, entities, chosen)
-        if chosen is None:
-            return self._on_lanes(_AllPairs, queries, entities)
-        rows = torch.arange(len(chosen)).repeat_interleave(chosen.shape[1])
-        return self.paired(queries, entities, rows, chosen.flatten()).view_as(chosen)
+        if is_host(queries.device) and chosen is None:
+            return self._with_simd(queries, entities)
+        return self.tiled(queries, entities, chosen)
 
     def paired(self, queries: Tensor, entities: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
         """On a CPU, for each p: query `rows[p]` against entity `columns[p]`. It is quickest with sorted columns."""
         for listed, table in ((rows, queries), (columns, entities)):
             if len(listed) and not (listed.min() >= 0 and listed.max() < len(table)):
                 raise IndexError("a chosen row is outside its table")
-        return self._on_lanes(_ListedPairs, queries.float().contiguous(), entities.float().contiguous(), rows, columns)
+        return self._with_simd(queries.float().contiguous(), entities.float().contiguous(), rows, columns)
 
-    def _on_lanes(self, function: Any, queries: Tensor, entities: Tensor, *pairs: Tensor) -> Tensor:
-        if not (spare := -queries.shape[2] % WIDTH):
-            return function.apply(self.loops, queries, entities, *pairs)
-        blank = self.plain(*(side.new_zeros(side.shape[1], spare) for side in (queries, entities)))
-        return function.apply(self.loops, pad(queries, (0, spare)), pad(entities, (0, spare)), *pairs) - blank
+    def _with_simd(self, queries: Tensor, entities: Tensor, *pairs: Tensor) -> Tensor:
+        """The coordinates are padded with zeros to whole vectors, and what those add is taken off again."""
+        spare = -queries.shape[2] % WIDTH
+        if not spare:
+            return _CpuPairs.apply(self.loops, queries, entities, *pairs)
+        added = self.plain(*(side.new_zeros(side.shape[1], spare) for side in (queries, entities)))
+        return _CpuPairs.apply(self.loops, pad(queries, (0, spare)), pad(entities, (0, spare)), *pairs) - added
 
     def tiled(self, queries: Tensor, entities: Tensor, chosen: Tensor | None = None) -> Tensor:
         """For any device: the definition on tiles of bounded size, recomputed for the backward pass."""
-        width, count = queries.shape[2], len(entities) if chosen is None else chosen.shape[1]
-        columns = min(count, max(1, _TILE_ELEMENTS // width))
-        rows = max(1, _TILE_ELEMENTS // (columns * width))
-        strips = []
-        for i in range(0, len(queries), rows):
-            tiles = [
-                checkpoint(
-                    self._tile,
-                    queries[i : i + rows],
-                    entities[j : j + columns] if chosen is None else entities,
-                    None if chosen is None else chosen[i : i + rows, j : j + columns],
-                    use_reentrant=False,
-                    preserve_rng_state=False,
-                )
-                for j in range(0, count, columns)
-            ]
-            strips.append(torch.cat(tiles, dim=1))
-        return torch.cat(strips)
+        pairs = max(1, _TILE_ELEMENTS // queries.shape[2])
+        columns = min(pairs, len(entities) if chosen is None else chosen.shape[1])
+        rows = pairs // columns
+        tile = partial(checkpoint, self._tile, use_reentrant=False, preserve_rng_state=False)
+        if chosen is None:
+            strips = [[tile(part, block, None) for block in entities.split(columns)] for part in queries.split(rows)]
+        else:
+            parts = zip(queries.split(rows), chosen.split(rows), strict=True)
+            strips = [[tile(part, entities, block) for block in ids.split(columns, dim=1)] for part, ids in parts]
+        return torch.cat([torch.cat(tiles, dim=1) for tiles in strips])
 
     def _tile(self, queries: Tensor, entities: Tensor, chosen: Tensor | None) -> Tensor:
         return self.plain(queries[:, None], entities if chosen is None else entities[chosen])
@@ -133,39 +124,26 @@ def _arrays(*tensors: Tensor) -> list[Any]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
-def _backward(loop: Callable[..., None], queries: Tensor, entities: Tensor, *rest: Tensor) -> tuple[Tensor, Tensor]:
-    with kernel_threads() as threads:
-        query_grads, entity_grad = queries.new_zeros(threads, *queries.shape), torch.zeros_like(entities)
-        loop(*_arrays(queries, entities, *rest, query_grads, entity_grad))
-    return query_grads.sum(0), entity_grad
+class _CpuPairs(torch.autograd.Function):
+    """Every query against every entity, or only the `pairs`: their rows, then their columns."""
 
-
-class _AllPairs(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, loops: Loops, queries: Tensor, entities: Tensor) -> Tensor:
-        context.loops = loops
-        context.save_for_backward(queries, entities)
-        out = queries.new_empty(len(queries), len(entities))
+    def forward(context: Any, loops: Loops, queries: Tensor, entities: Tensor, *pairs: Tensor) -> Tensor:
+        context.loop = loops.listed_backward if pairs else loops.all_backward
+        context.save_for_backward(queries, entities, *pairs)
+        out = queries.new_empty(pairs[0].shape if pairs else (len(queries), len(entities)))
         with kernel_threads() as threads:
-            loops.all_forward(*_arrays(queries, entities, out), threads)
+            if pairs:
+                loops.listed_forward(*_arrays(queries, entities, *pairs, out))
+            else:
+                loops.all_forward(*_arrays(queries, entities, out), threads)
         return out
 
     @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor]:
-        return None, *_backward(context.loops.all_backward, *context.saved_tensors, upstream)
-
-
-class _ListedPairs(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, loops: Loops, *inputs: Tensor) -> Tensor:
-        """Queries, entities, rows and columns."""
-        context.loops = loops
-        context.save_for_backward(*inputs)
-        out = inputs[0].new_empty(len(inputs[2]))
-        with kernel_threads():
-            loops.listed_forward(*_arrays(*inputs, out))
-        return out
-
-    @staticmethod
-    def backward(context: Any, upstream: Tensor) -> tuple[None, Tensor, Tensor, None, None]:
-        return None, *_backward(context.loops.listed_backward, *context.saved_tensors, upstream), None, None
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        queries, entities, *pairs = context.saved_tensors
+        entity_grad = torch.zeros_like(entities)
+        with kernel_threads() as threads:
+            query_grads = queries.new_zeros(threads, *queries.shape)
+            context.loop(*_arrays(queries, entities, *pairs, upstream, query_grads, entity_grad))
+        return None, query_grads.sum(0), entity_grad, *(None for _ in pairs)

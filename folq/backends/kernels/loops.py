@@ -1,6 +1,6 @@
 """The CPU loops of every distance: one tiled driver, compiled by numba around the distance's formula.
 
-Arrays are contiguous fp32, [rows, channels, d], with d a multiple of the lane width. Threads own disjoint
+Arrays are contiguous fp32, [rows, channels, d], with d a multiple of the SIMD width. Threads own disjoint
 entities and their own copy of the queries' gradient, so nothing is raced and results repeat.
 """
 

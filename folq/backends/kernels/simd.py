@@ -1,7 +1,7 @@
 """A numba type for 16 floats side by side, so that kernels are vectorised by construction.
 
 LLVM maps it to whatever the processor has. Its own vectoriser gives up on loops that touch many rows.
-Arithmetic, `abs`, `where_less` and `with_sign_of` work alike on lanes and on torch tensors, so one
+Arithmetic, `abs`, `where_less` and `with_sign_of` work alike on SIMD vectors and on torch tensors, so one
 formula serves as both the plain definition and the kernel's inner loop.
 """
 
@@ -22,18 +22,18 @@ _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _FUSED = ("contract",)  # Allows fused multiply-add, and keeps NaN.
 
 
-class _LanesType(types.Type):
+class _SimdType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name="Lanes")
+        super().__init__(name="SimdVector")
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, lanes_type: Any) -> None:
-        super().__init__(manager, lanes_type, _VECTOR)
+@register_model(_SimdType)
+class _SimdModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, simd_type: Any) -> None:
+        super().__init__(manager, simd_type, _VECTOR)
 
 
-_LANES = _LanesType()
+_SIMD = _SimdType()
 
 
 def where_less(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -45,27 +45,27 @@ def with_sign_of(value: Any, signed: Any) -> Any:
     return value * torch.sign(signed)
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _LANES:
+def _broadcast(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if kind == _SIMD:
         return value
     single = builder.insert_element(_VECTOR(None), context.cast(builder, value, kind, types.float32), ir.IntType(32)(0))
     return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
 def _define(function: Callable[..., Any], emit: Callable[..., Any]) -> None:
-    """Teach numba `function` on lanes, mixed with plain numbers. `emit(builder, *vectors)` writes the IR."""
+    """Teach numba `function` on SIMD vectors, mixed with plain numbers. `emit(builder, *vectors)` writes the IR."""
 
     @infer_global(function)
     class Typing(AbstractTemplate):
         def generic(self, kinds: Any, _: Any) -> Any:
-            return _LANES(*kinds) if _LANES in kinds else None
+            return _SIMD(*kinds) if _SIMD in kinds else None
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(_as_lanes(context, builder, value, kind) for value, kind in values))
+        return emit(builder, *(_broadcast(context, builder, value, kind) for value, kind in values))
 
-    for kinds in product([_LanesType, types.Number], repeat=emit.__code__.co_argcount - 1):
-        if _LanesType in kinds:
+    for kinds in product([_SimdType, types.Number], repeat=emit.__code__.co_argcount - 1):
+        if _SimdType in kinds:
             lower_builtin(function, *kinds)(codegen)
 
 
@@ -92,16 +92,16 @@ _define(with_sign_of, _emit_with_sign_of)
 
 @intrinsic
 def zeros(_: Any) -> Any:
-    return _LANES(), lambda *_: _VECTOR(None)
+    return _SIMD(), lambda *_: _VECTOR(None)
 
 
 @intrinsic
-def total(_: Any, lanes: Any) -> Any:
+def total(_: Any, vector: Any) -> Any:
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        name, start = f"llvm.vector.reduce.fadd.v{WIDTH}f32", ir.FloatType()(-0.0)
-        return _call(builder, name, ir.FloatType(), start, arguments[0], fastmath=("reassoc",))
+        name = f"llvm.vector.reduce.fadd.v{WIDTH}f32"
+        return _call(builder, name, ir.FloatType(), ir.FloatType()(-0.0), arguments[0], fastmath=("reassoc",))
 
-    return types.float32(lanes), codegen
+    return types.float32(vector), codegen
 
 
 def _pointers(context: Any, builder: Any, signature: Any, arguments: Any, channels: int) -> list[Any]:
@@ -116,8 +116,8 @@ def _pointers(context: Any, builder: Any, signature: Any, arguments: Any, channe
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, row: Any, start: Any, channels: Any) -> Any:
-    """`array[row, :, start : start + WIDTH]` as a tuple of lanes. `channels` is a compile-time constant."""
-    result = types.UniTuple(_LANES, channels.literal_value)
+    """`array[row, :, start : start + WIDTH]` as a tuple of vectors. `channels` is a compile-time constant."""
+    result = types.UniTuple(_SIMD, channels.literal_value)
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointers = _pointers(context, builder, signature, arguments, len(result))
