@@ -16,7 +16,8 @@ from folq.graph.sets import Ids, Sets
 
 
 class Tensors(Arrays):
-    xp, cells_at_once = torch, 1 << 24
+    xp = torch
+    cells_at_once = 1 << 24
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -46,7 +47,8 @@ class Tensors(Arrays):
         return out.scatter_reduce_(1, owners.expand(len(rows), -1), rows[:, members], "amax", include_self=False)
 
     def scatter_max(self, out: Tensor, owners: Ids, weights: Scores, rows: Iterable[Tensor]) -> None:
-        size, stream = max(1, self.cells_at_once // out.shape[1]), iter(rows)
+        size = max(1, self.cells_at_once // out.shape[1])
+        stream = iter(rows)
         for start in range(0, len(owners), size):
             block = torch.stack(list(islice(stream, size))).mul_(self.to_device(weights[start : start + size, None]))
             out.scatter_reduce_(0, self.to_device(owners[start : start + size, None]).expand_as(block), block, "amax")

@@ -1,5 +1,6 @@
 """The query-embedding backends: a base class, its interpreter, and a file for each model."""
 
-from folq.backends.embedding.base import Embedding, attend
+from folq.backends.embedding.base import Embedding
+from folq.backends.embedding.layers import attend
 
 __all__ = ["Embedding", "attend"]

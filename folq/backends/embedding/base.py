@@ -1,7 +1,6 @@
 """What all query-embedding backends share. A subclass supplies operators and a distance."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import torch
@@ -118,30 +117,3 @@ class Embedding(nn.Module, QueryBackend):
     def train(self, mode: bool = True) -> Self:
         self._kept = {}
         return super().train(mode)
-
-
-def affine(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.xavier_uniform_(layer.weight)
-    return layer
-
-
-def mlp(*widths: int, activation: type[nn.Module]) -> nn.Sequential:
-    layers = [layer for shape in pairwise(widths) for layer in (affine(*shape), activation())]
-    return nn.Sequential(*layers[:-1])
-
-
-def attend(logits: Tensor, branches: Tensor) -> Tensor:
-    """The branches' mean, weighted by a softmax over them in each coordinate."""
-    return (logits.float().softmax(0) * branches).sum(0)
-
-
-class Shrink(nn.Module):
-    """The size of an intersection: that of its smallest branch, times a learned share."""
-
-    def __init__(self, inputs: int, dim: int) -> None:
-        super().__init__()
-        self.each, self.together = affine(inputs, dim), affine(dim, dim)
-
-    def forward(self, sizes: Tensor, features: Tensor) -> Tensor:
-        return sizes.amin(0) * self.together(self.each(features).relu().mean(0)).float().sigmoid()

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from folq.backends.embedding.base import Embedding, attend, mlp
+from folq.backends.embedding.base import Embedding
 from folq.backends.embedding.interpreter import Value, join
+from folq.backends.embedding.layers import attend, mlp
 from folq.backends.kernels.distance import Distance
 from folq.compiler.plan import Anchor, Complement, Intersect, Project
 

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, linear
 
-from folq.backends.embedding.base import Embedding, affine, attend, mlp
+from folq.backends.embedding.base import Embedding
 from folq.backends.embedding.interpreter import Value, interpret, join
+from folq.backends.embedding.layers import affine, attend, mlp
 from folq.backends.embedding.variable_graph import Vertex, variable_graphs, vertices_near
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.simd import with_sign_of
@@ -57,8 +58,8 @@ class Folded(NamedTuple):
     lone: tuple[Tensor, Tensor]
 
 
-class Calibration(nn.Module):
-    """One round of messages. Every head has the full width d."""
+class MessageLayer(nn.Module):
+    """One round of the paper's calibration. Every head has the full width d."""
 
     def __init__(self, dim: int, heads: int) -> None:
         super().__init__()
@@ -113,9 +114,11 @@ class BiDAG(Embedding):
         negation: bool = False,
     ) -> None:
         super().__init__(entity_count, 1, dim, gamma)
-        self.relations, self.residual = self.table(direction_count + 2 * negation, dim), residual
-        self.gate, self.attention = GruCell(dim), nn.Linear(dim, dim)
-        self.layers = nn.ModuleList(Calibration(dim, heads) for _ in range(layers))
+        self.residual = residual
+        self.relations = self.table(direction_count + (2 if negation else 0), dim)
+        self.gate = GruCell(dim)
+        self.attention = nn.Linear(dim, dim)
+        self.layers = nn.ModuleList(MessageLayer(dim, heads) for _ in range(layers))
         self.negation_label = direction_count  # Two more rows of the relation table, one for each way.
         if negation:
             self.negate = mlp(dim, dim, dim, activation=nn.ReLU)
@@ -131,7 +134,7 @@ class BiDAG(Embedding):
             if isinstance(part, GruCell):
                 part.from_input.bias.zero_()
                 part.from_state.bias.zero_()
-            elif isinstance(part, Calibration):
+            elif isinstance(part, MessageLayer):
                 part.output.weight *= 0.1
                 part.gate.from_input.weight[2 * dim :] *= 0.1
                 if not self.residual:
@@ -159,10 +162,8 @@ class BiDAG(Embedding):
         """No point is near "everything except X", so that takes the negated scores of X."""
         if not _only_excludes(root):
             return super().scorer([Batch((root,), ids)])
-        parts, sign = (
-            [self._root_scorer(part, ids) for part in root.operands],
-            -1 if isinstance(root, Complement) else 1,
-        )
+        parts = [self._root_scorer(part, ids) for part in root.operands]
+        sign = -1 if isinstance(root, Complement) else 1
         return lambda entities: sign * torch.stack([score(entities) for score in parts]).amin(0)
 
     def query_channels(self, roots: Sequence[Value]) -> Tensor:
@@ -180,15 +181,16 @@ class BiDAG(Embedding):
         with variable_graphs(roots, self.negation_label) as targets:
             stages = [join([target.states for target in targets])]
             for done, layer in enumerate(self.layers, 1):
-                assert isinstance(layer, Calibration)
+                assert isinstance(layer, MessageLayer)
                 # A vertex matters only if the layers that remain can carry its state to the target.
                 self.calibrate(layer, vertices_near(targets, len(self.layers) - done))
                 stages.append(join([target.states for target in targets]))
         return stages
 
-    def calibrate(self, layer: Calibration, receivers: Sequence[Vertex]) -> None:
+    def calibrate(self, layer: MessageLayer, receivers: Sequence[Vertex]) -> None:
         """Update all `receivers` together: h ← h + GRU(h, message). Those of equal degree share a call."""
-        folded, messages = self.cached(layer, layer.fold), []
+        folded = self.cached(layer, layer.fold)
+        messages = []
         receivers = sorted(receivers, key=lambda vertex: len(vertex.senders))
         for degree in sorted({len(vertex.senders) for vertex in receivers}):
             group = [vertex for vertex in receivers if len(vertex.senders) == degree]

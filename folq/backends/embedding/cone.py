@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from folq.backends.embedding.base import Shrink, attend, mlp
 from folq.backends.embedding.cyle import INSIDE_WEIGHT, Sectors
 from folq.backends.embedding.interpreter import Value, join
+from folq.backends.embedding.layers import Shrink, attend, mlp
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.simd import where_less, with_sign_of
 
@@ -49,7 +49,8 @@ class ConE(Sectors):
         super().__init__(entity_count, 1, dim, gamma)
         self.relations = self.table(direction_count, 2 * dim)
         self.projection = mlp(2 * dim, hidden, hidden, 2 * dim, activation=nn.ReLU)
-        self.attention, self.shrink = mlp(2 * dim, dim, dim, activation=nn.ReLU), Shrink(2 * dim, dim)
+        self.attention = mlp(2 * dim, dim, dim, activation=nn.ReLU)
+        self.shrink = Shrink(2 * dim, dim)
         self.dropout = nn.Dropout(dropout)
 
     def angles(self, rows: Tensor) -> Tensor:

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from folq.backends.embedding.base import Embedding, attend, mlp
+from folq.backends.embedding.base import Embedding
 from folq.backends.embedding.interpreter import Value, interpret, join
+from folq.backends.embedding.layers import attend, mlp
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.simd import where_less, with_sign_of
 from folq.backends.protocol import Batch
@@ -116,7 +117,8 @@ class CylE(Sectors):
     @torch.no_grad()
     def init_near_identity(self) -> None:
         """Begin with a projection that passes axis and height on, as f(x) - f(-x) = x for SiLU and ReLU."""
-        dim, layers = self.relations.embedding_dim // 3, [p for p in self.projection if isinstance(p, nn.Linear)]
+        dim = self.relations.embedding_dim // 3
+        layers = [part for part in self.projection if isinstance(part, nn.Linear)]
         if layers[0].out_features < 4 * dim:
             return
         for layer in layers:

@@ -2,8 +2,9 @@
 
 from torch import Tensor, nn
 
-from folq.backends.embedding.base import Embedding, attend, mlp
+from folq.backends.embedding.base import Embedding
 from folq.backends.embedding.bidag import BiDAG
+from folq.backends.embedding.layers import attend, mlp
 from folq.compiler.plan import Anchor, Intersect, Project
 
 

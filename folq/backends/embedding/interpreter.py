@@ -64,7 +64,8 @@ def _schedule(node: Node, slots: Sequence[Tensor], calls: _Calls) -> Value:
     if isinstance(node, Project) and node.inverse:
         ids = inverse(slots[node.slot])
     depth = max((operand.depth + 1 for operand in operands), default=0)
-    calls[depth, type(node), len(operands)].append(value := Value(node, operands, depth, len(slots[0]), ids))
+    value = Value(node, operands, depth, len(slots[0]), ids)
+    calls[depth, type(node), len(operands)].append(value)
     return value
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from folq.backends.embedding.base import Embedding, Shrink, attend, mlp
+from folq.backends.embedding.base import Embedding
+from folq.backends.embedding.layers import Shrink, attend, mlp
 from folq.backends.kernels.distance import Distance
 from folq.backends.kernels.simd import where_less, with_sign_of
 from folq.compiler.plan import Anchor, Intersect, Project
@@ -35,9 +36,10 @@ class Query2Box(Embedding):
     def __init__(self, entity_count: int, direction_count: int, dim: int, gamma: float) -> None:
         super().__init__(entity_count, 1, dim, gamma)
         self.relations = self.table(direction_count, 2 * dim)
-        if not self.relations.weight.is_meta:  # There, as when a model is loaded, `abs_` costs a second of imports.
+        if not self.relations.weight.is_meta:  # Loading draws no values, and `abs_` would import torch's compiler.
             self.relations.weight.data[:, dim:].abs_()
-        self.attention, self.shrink = mlp(dim, dim, dim, activation=nn.ReLU), Shrink(dim, dim)
+        self.attention = mlp(dim, dim, dim, activation=nn.ReLU)
+        self.shrink = Shrink(dim, dim)
 
     def anchor(self, entities: Tensor) -> Tensor:
         centre = self.entities(entities)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from folq.backends.embedding.interpreter import Value, join
 from folq.compiler.plan import Complement, Intersect
+from folq.graph.directions import inverse
 
 
 @define(eq=False)
@@ -30,7 +31,7 @@ class Vertex:
             if edge.operands and labels is not None:
                 source = cls.of(edge.operands[0], negation)
                 vertex.senders.append((source, labels))
-                source.senders.append((vertex, labels ^ 1))
+                source.senders.append((vertex, inverse(labels)))
         return vertex
 
     @staticmethod

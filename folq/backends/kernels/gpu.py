@@ -89,7 +89,8 @@ def forward_kernel(
     deep: tl.constexpr,
 ) -> None:
     # Neighbouring programs share their entities, which are then read from memory once.
-    program, strips = tl.program_id(0).to(tl.int64), tl.cdiv(count, tall)
+    program = tl.program_id(0).to(tl.int64)
+    strips = tl.cdiv(count, tall)
     i = program % strips * tall + tl.arange(0, tall)[:, None, None]
     j = program // strips * wide + tl.arange(0, wide)[None, :, None]
     rows, candidates = tl.minimum(i, count - 1), tl.minimum(j, columns - 1)
@@ -99,9 +100,8 @@ def forward_kernel(
     for start in range(0, width, deep):
         k = start + tl.arange(0, deep)[None, None, :]
         query = _load(queries, rows, k, k < width, width, query_channels)
-        total += tl.where(
-            k < width, formula(query, _load(entities, candidates, k, k < width, width, entity_channels)), 0
-        )
+        entity = _load(entities, candidates, k, k < width, width, entity_channels)
+        total += tl.where(k < width, formula(query, entity), 0)
     tl.store(out + i * columns + j, tl.sum(total, 2, keep_dims=True), (i < count) & (j < columns))
 
 
