@@ -1,5 +1,6 @@
 """The trained link predictor."""
 
+import copy
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +14,10 @@ import torch
 import folq
 from folq.backends.cache import ArrayCache
 from folq.backends.fuzzy import vectors
-from folq.backends.fuzzy.evidence import ROLE_FEATURES, Evidence
-from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Index, find_paths
+from folq.backends.fuzzy.backend import Fuzzy
+from folq.backends.fuzzy.feature_names import LATEST, FeatureNames
+from folq.backends.fuzzy.features import FeatureExtractor
+from folq.backends.fuzzy.walks import MEASURE_NAMES, MEASURES, Adjacency, find_paths
 from folq.cli.main import main
 from folq.engine.exact import answer_sets
 from folq.evaluation.hardness import missing_links
@@ -38,9 +41,30 @@ def test_it_is_the_default_and_beats_the_baselines(world, fuzzy):
     strata = report.by_missing_links.values()
     assert sum(part.share * part.mrr for part in strata) == pytest.approx(np.mean([m.mrr for m in report.values()]))
     assert report.by_missing_links[1].mrr > report.by_missing_links[2].mrr
-    assert report.calibration["one hop"].error < 0.05
     assert "flatter" in str(report)
     assert json.loads(json.dumps(report.to_dict()))["by_missing_links"]["1"]["share"] > 0.5
+
+
+def test_scores_are_calibrated_on_facts_that_the_calibrator_never_saw(world):
+    facts = sorted(world.triples())
+    random.Random(0).shuffle(facts)
+    cut = len(facts) // 20
+    graph = folq.Graph.from_names({"train": facts[2 * cut :], "valid": facts[:cut], "test": facts[cut : 2 * cut]})
+    model = folq.train(graph, steps=150, progress=False)
+
+    def calibration_on_test():
+        return folq.evaluate(model, graph, "test", shapes=["1p"]).calibration["one hop, any"]
+
+    fitted = calibration_on_test()
+    score, share_true = fitted.curve[-1]
+    assert score > 0.6
+    assert share_true == pytest.approx(score, abs=0.15)
+
+    model = copy.deepcopy(model)
+    for network in (model.backend.calibrator.candidate, model.backend.calibrator.other_source):
+        network[-1].weight.data.zero_()
+        network[-1].bias.data.zero_()
+    assert fitted.error < calibration_on_test().error / 2
 
 
 def test_held_out_facts_count_as_stored_afterwards(world, fuzzy):
@@ -74,6 +98,27 @@ def test_new_facts_entities_and_relations_count_at_once(world, fuzzy):
     traded = folq.query("trades(?X, Peru)").answer(graph, fuzzy)
     assert [(answer.entity, answer.score) for answer in traded] == [("Atlantis", 1)]
     assert "never seen the relation 'trades'" in str(traded)
+
+
+def test_a_model_gets_the_features_that_it_records_in_its_own_order(world, fuzzy):
+    assert FeatureNames(**fuzzy.sizes["features"]) == LATEST
+    edges, pair = learnable(world).edges("train"), ["is_source", "log_share", "vector_norm"]
+    sizes = fuzzy.sizes | {"features": fuzzy.sizes["features"] | {"pair": pair}}
+    other = Fuzzy(edges.entity_count, edges.direction_count, **sizes)
+    for name, weights in fuzzy.backend.named_buffers(recurse=False):
+        setattr(other, name, weights)
+    rows = edges.group_sources[:20], edges.group_relations[:20]
+    every, few = (FeatureExtractor(backend, edges).describe(*rows) for backend in (fuzzy.backend, other))
+    assert torch.equal(few.pairs, torch.stack([every.pair(name) for name in pair], 1))
+    odds = other.calibrator.candidates(few.sources, torch.tensor(rows[1]), torch.tensor(few.owners), few.pairs)
+    assert torch.equal(odds, every.sources[few.owners, LATEST.source.index("log_missing")] + every.pair("log_share"))
+
+
+def test_a_model_that_needs_an_unknown_feature_asks_for_an_upgrade(fuzzy, tmp_path):
+    features = fuzzy.sizes["features"] | {"target": [*LATEST.target[:-1], "charm"]}
+    folq.Model(*fuzzy.contents._replace(sizes=fuzzy.sizes | {"features": features})).save(tmp_path)
+    with pytest.raises(folq.ModelError, match=r"(?s)'charm'.*Upgrade"):
+        folq.load_model(tmp_path)
 
 
 def test_nothing_borders_itself(world, fuzzy):
@@ -110,16 +155,14 @@ def test_rules_are_found_and_their_evidence_counts_paths():
     backend.rule_weights = torch.ones(3, MEASURES + 1)
     links = np.zeros((len(graph.entities),) * 2)
     links[tuple(graph.facts()[graph.facts()[:, 1] == parent // 2][:, ::2].T)] = 1
-    rows = Evidence(backend, graph.edges()).describe(np.arange(len(links)), np.full(len(links), grandparent))
-    found = (rows.pairs[:, -ROLE_FEATURES - LONGEST_RULE * MEASURES : -ROLE_FEATURES].exp() - 1e-4).reshape(
-        -1, LONGEST_RULE, MEASURES
-    )
-    for measure, axis in enumerate((None, 1, 0)):
+    rows = FeatureExtractor(backend, graph.edges()).describe(np.arange(len(links)), np.full(len(links), grandparent))
+    for measure, axis in zip(MEASURE_NAMES, (None, 1, 0), strict=True):
         reached = np.eye(len(links))
-        for length, step in enumerate((links, links.T, links)):
+        for length, step in enumerate((links, links.T, links), start=1):
             reached = reached @ (step if axis is None else step / step.sum(axis, keepdims=True).clip(1))
             np.fill_diagonal(reached, 0)
-            np.testing.assert_allclose(found[:, length, measure], reached[rows.owners, rows.candidates], atol=1e-4)
+            found = rows.pair(f"log_rule_{measure}_{length}").exp() - 1e-4
+            np.testing.assert_allclose(found, reached[rows.owners, rows.candidates], atol=1e-4)
 
 
 def dense_edges(entities, relations):
@@ -158,7 +201,7 @@ def test_mining_takes_fewer_examples_only_while_it_is_behind_the_clock(time_gone
 def test_the_search_for_one_examples_paths_is_bounded():
     edges = Edges(np.argwhere(np.ones((150, 3, 150))), 150, 3)  # Millions of paths of three join any two entities.
     found, measured = np.full((1, 300), -1), np.zeros((1, 300, MEASURES))
-    find_paths(Index.of(edges), edges.direction_count + 1, np.array([[0, 0, 1]]), found, measured, 1)
+    find_paths(Adjacency.of(edges), edges.direction_count + 1, np.array([[0, 0, 1]]), found, measured, 1)
     assert 5_000 < measured[0, :, 0].sum() < 50_000
 
 

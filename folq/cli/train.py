@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import folq
-from folq.api.training import DEFAULT_MODEL, PRECISIONS, PRESETS
+from folq.api.training import DEFAULT_MODEL
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
+from folq.training.settings import PRECISIONS, PRESETS
 lazy from folq.backends.devices.process_group import current_group
 lazy from folq.backends.storage import check_destination
 
@@ -48,15 +49,15 @@ def _train(options: Namespace) -> None:
     settings = training_settings(options) | folder
     model = folq.train(graph, options.model, seed=options.seed, validate=not options.no_eval, **settings)
     if any(entry["valid_mrr"] for entry in model.training["history"]):
-        is_costly = model.searches or len(graph.entities) > _MANY_ENTITIES
+        is_costly = model.backend.has_beam or len(graph.entities) > _MANY_ENTITIES
         per_shape = _QUERIES_PER_SHAPE if is_costly else None
         print(folq.evaluate(model, graph, "valid", per_shape=per_shape, detailed=False))
 
 
 def add_training_arguments(parser: ArgumentParser) -> None:
     budget = parser.add_mutually_exclusive_group()
-    budget.add_argument("--minutes", type=float, metavar="M", help="time to train for (default: sized to the graph)")
-    budget.add_argument("--steps", type=int, metavar="N", help="optimiser updates to train for")
+    budget.add_argument("--minutes", type=float, metavar="M", help="a time limit, in place of steps")
+    budget.add_argument("--steps", type=int, metavar="N", help="optimiser updates (default: sized to the graph)")
     parser.add_argument("--preset", choices=PRESETS, help="paper: the published sizes, loss and schedule")
     parser.add_argument("--size", type=pair, action="append", default=[], metavar="K=V", help="as in layers=0, dim=512")
     parser.add_argument("--batch-size", type=int, metavar="B", help="queries in one update")

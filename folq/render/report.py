@@ -5,12 +5,11 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from folq.api.models import ModelLike, as_model
 from folq.backends.model import Model
-from folq.evaluation.metrics import Evaluation
+from folq.evaluation.metrics import Results
 from folq.evaluation.shapes import NEGATION_SHAPES
 from folq.extras import optional
-from folq.render.export import FilePath, write_file
+from folq.render.evaluation import evaluation_page
 from folq.render.tables import Table, paragraphs
 
 _STYLE = """body{font:15px sans-serif;max-width:70em;margin:2em auto;padding:0 1em;color:#222}
@@ -20,17 +19,13 @@ table{border-collapse:collapse;margin:1em 0} td,th{padding:.2em .8em;border-bott
 type _Lines = Mapping[str, Sequence[tuple[float, float]]]
 
 
-def report(model: ModelLike, path: FilePath, evaluation: Evaluation | None = None) -> None:
-    """Chart the model's training in an .html file. An `evaluation` adds its tables and calibration curves."""
-    write_file(path, ("html",), lambda _: _page(as_model(model), evaluation).encode(errors="backslashreplace"))
-
-
-def _page(model: Model, evaluation: Evaluation | None) -> str:
+def report_page(model: Model, evaluation: Results | None) -> str:
     training = model.training
     settings: dict[str, Any] = {
         key: training[key] for key in ("seconds", "seed", "device", "precision") if key in training
     }
     settings |= {"steps": training.get("recipe", {}).get("steps"), **model.sizes}
+    settings.pop("features", None)  # Fifty names would not fit in a cell.
     parts = [
         f"<!doctype html><html lang=en><meta charset=utf-8><title>folq report</title><style>{_STYLE}</style>",
         "<h1>Training report</h1>",
@@ -39,12 +34,12 @@ def _page(model: Model, evaluation: Evaluation | None) -> str:
         ),
         Table(list(settings), [list(map(str, settings.values()))])._repr_html_(),
         *_charts(model, evaluation),
-        f"<h2>Evaluation</h2>{evaluation._repr_html_()}" if evaluation else "",
+        f"<h2>Evaluation</h2>{evaluation_page(evaluation)._repr_html_()}" if evaluation else "",
     ]
     return "\n".join([*parts, "</html>\n"])
 
 
-def _charts(model: Model, evaluation: Evaluation | None) -> Iterator[str]:
+def _charts(model: Model, evaluation: Results | None) -> Iterator[str]:
     history = model.training.get("history", [])
     yield _chart("Loss", "step", {"loss": [(entry["step"], entry["loss"]) for entry in history]})
     mrr: dict[str, list[tuple[float, float]]] = {}
@@ -54,7 +49,7 @@ def _charts(model: Model, evaluation: Evaluation | None) -> Iterator[str]:
             mrr.setdefault(shape, []).append((entry["step"], 100 * value))
         for layer, value in enumerate(entry.get("layer_change", ()), 1):
             change.setdefault(f"layer {layer}", []).append((entry["step"], value))
-    whose = ", of the vectors alone" if model.searches else ""
+    whose = ", of the vectors alone" if model.backend.gives_probabilities else ""
     yield _chart(f"Validation MRR in %{whose}", "step", {s: mrr[s] for s in mrr if s not in NEGATION_SHAPES})
     yield _chart("Validation MRR in %, with negation", "step", {s: mrr[s] for s in mrr if s in NEGATION_SHAPES})
     yield _chart("Each layer's relative change to the target", "step", change)
@@ -62,7 +57,7 @@ def _charts(model: Model, evaluation: Evaluation | None) -> Iterator[str]:
         curves = {kind: found.curve for kind, found in evaluation.calibration.items()}
         yield _chart("Calibration: the share of predictions that are true", "score", curves, diagonal=True)
         yield paragraphs(["Only held-out facts count as true. If the graph lacks others too, the curves lie too low."])
-    elif model.searches:
+    elif model.backend.gives_probabilities:
         yield paragraphs(["The calibration curve needs an evaluation: folq eval DATA --model DIR --report FILE."])
 
 

@@ -1,7 +1,6 @@
 """What all query-embedding backends share. A subclass supplies operators and a distance."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import torch
@@ -12,19 +11,17 @@ from folq.backends.devices.hardware import is_host
 from folq.backends.devices.tensors import Tensors, as_rows
 from folq.backends.embedding.interpreter import Placed, Value, interpret, join
 from folq.backends.kernels.distance import Distance
-from folq.backends.protocol import Batch, Rows
-from folq.graph.edges import Edges
+from folq.backends.protocol import Batch, QueryBackend, Rows
 
 _FLOATS_TRANSFORMED_AT_ONCE = 1 << 20
 
 
-class Embedding(nn.Module):
+class Embedding(nn.Module, QueryBackend):
     """Built as `cls(entity_count, direction_count, **sizes)`; directions are relations and their inverses.
 
     The score of entity v is γ - distance(query, v). A union takes the best score of its disjuncts.
     """
 
-    operators: frozenset[type]
     distance: ClassVar[Distance]
 
     def __init__(self, entity_count: int, entity_channels: int, dim: int, gamma: float) -> None:
@@ -84,7 +81,7 @@ class Embedding(nn.Module):
         return score
 
     @torch.no_grad()
-    def score(self, batches: Sequence[Batch], stored: Edges | None = None) -> Rows:
+    def score(self, batches: Sequence[Batch]) -> Rows:
         return as_rows(self.scorer(batches)(self.cached("entities", self._all_channels)))
 
     @torch.no_grad()
@@ -109,10 +106,6 @@ class Embedding(nn.Module):
         """Figures of its own, for the training history."""
         return {}
 
-    def set_sizes(self, batch: Batch) -> Tensor | None:
-        """If it has one, a figure for each query that grows with the number of answers. The batch has one root."""
-        return None
-
     def cached[T](self, key: object, derive: Callable[[], T]) -> T:
         """Something derived from the parameters alone: computed once, for as long as they are not training."""
         if self.training or torch.is_grad_enabled():
@@ -124,30 +117,3 @@ class Embedding(nn.Module):
     def train(self, mode: bool = True) -> Self:
         self._kept = {}
         return super().train(mode)
-
-
-def affine(inputs: int, outputs: int) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.xavier_uniform_(layer.weight)
-    return layer
-
-
-def mlp(*widths: int, activation: type[nn.Module]) -> nn.Sequential:
-    layers = [layer for shape in pairwise(widths) for layer in (affine(*shape), activation())]
-    return nn.Sequential(*layers[:-1])
-
-
-def attend(logits: Tensor, branches: Tensor) -> Tensor:
-    """The branches' mean, weighted by a softmax over them in each coordinate."""
-    return (logits.float().softmax(0) * branches).sum(0)
-
-
-class Shrink(nn.Module):
-    """The size of an intersection: that of its smallest branch, times a learned share."""
-
-    def __init__(self, inputs: int, dim: int) -> None:
-        super().__init__()
-        self.each, self.together = affine(inputs, dim), affine(dim, dim)
-
-    def forward(self, sizes: Tensor, features: Tensor) -> Tensor:
-        return sizes.amin(0) * self.together(self.each(features).relu().mean(0)).float().sigmoid()
