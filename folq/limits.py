@@ -1,4 +1,4 @@
-"""Bounds on a query's size and cost, and on how far a file may expand. Each can be raised through its environment variable."""
+"""Bounds on a query's size and cost, and on how far a file may expand. Environment variables raise them."""
 
 import os
 from collections.abc import Iterator
@@ -51,5 +51,5 @@ WORK = Limit("FOLQ_MAX_WORK", 200_000_000, "rows examined")
 EXPANSION = Limit("FOLQ_MAX_EXPANSION", 200, "times its packed size")
 FREE_EXPANSION = 64 << 20
 """Bytes that any file may expand to, whatever its ratio."""
-XML_EXPANSION = Limit("FOLQ_MAX_XML_EXPANSION", 10, "times its size")
+XML_EXPANSION = Limit("FOLQ_MAX_XML_EXPANSION", 10, "times its size through XML entities")
 FREE_XML_EXPANSION = 8 << 20

@@ -69,7 +69,8 @@ def test_parquet_and_json(tmp_path):
         ("a.parquet", "a,r,b", "as Parquet"),
         ("a.ttl", "<a> <r> <b> .\n<a> <r> .", "line 2: not Turtle"),
         ("a.tsv.gz", gzip.compress(b"a\tr\tb\n" * 99)[:-9], "cannot read"),
-        ("a.xlsx", "PK", "does not read .xlsx"),
+        ("a.xlsx", "PK", "as a workbook"),
+        ("a.xls", "PK", "does not read"),
         ("a.folq", "a,r,b", "damaged"),
     ],
 )
@@ -86,10 +87,10 @@ def test_networkx():
     plain.add_node(3, name="alone")
     graph = folq.load(plain)
     assert (set(graph.triples()), graph.labels) == ({("1", "edge", "2"), ("2", "edge", "1")}, {"3": "alone"})
-    odd = networkx.DiGraph([("a", "b", {"verb": "sees"})])
-    with pytest.raises(folq.DataError, match="'verb'"):
+    odd = networkx.DiGraph([("a", "b", {"does": "sees"})])
+    with pytest.raises(folq.DataError, match="'does'"):
         folq.load(odd)
-    assert folq.load(odd, columns=("source", "verb", "target")).relations == ("sees",)
+    assert folq.load(odd, columns=("source", "does", "target")).relations == ("sees",)
 
 
 def test_rdf_names_in_the_order_they_are_tried(tmp_path):

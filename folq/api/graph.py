@@ -9,11 +9,12 @@ import numpy as np
 
 from folq.errors import DataError
 from folq.graph import graph as core
-from folq.graph.builder import EDGE, GraphBuilder
+from folq.graph.builder import GraphBuilder
 from folq.graph.terms import IS_ITSELF, as_term
 from folq.io import loading, saved
 from folq.io.formats.objects import read_object
 from folq.io.tables.columns import Choice
+from folq.io.tables.reading import TableOptions
 from folq.render.describing import describe_graph, describe_name
 from folq.render.tables import Page
 
@@ -56,18 +57,21 @@ class Graph(core.Graph):
 
     def add(self, triples: Any) -> None:
         """Add triples or a DataFrame to `train`, by their full names. If any is malformed, none is added."""
-        read_object(triples, None, EDGE, builder := GraphBuilder())
+        read_object(triples, TableOptions(), builder := GraphBuilder())
         builder.end_split("train")
         self.extend(builder.build())
 
 
 def load(
-    source: Any,
+    source: Any = None,
     *,
     header: bool | None = None,
     columns: Choice | None = None,
     labels: Any = None,
     label_column: str | int | None = None,
+    nodes: Any = None,
+    descriptions: Any = None,
+    confidence: str | int | None = None,
 ) -> Graph:
     """Read a graph from a file, several files, a folder, a known name, triples, a DataFrame or a networkx graph.
 
@@ -75,7 +79,16 @@ def load(
     and `NELL995`. `header` settles whether a table's first row is a header, and `columns` which are its head,
     relation and tail. `labels` is a file, DataFrame or mapping, or a list of them, with the labels in `label_column`.
     """
-    graph = loading.load(source, header=header, columns=columns, labels=labels, label_column=label_column)
+    graph = loading.load(
+        source,
+        header=header,
+        columns=columns,
+        labels=labels,
+        label_column=label_column,
+        nodes=nodes,
+        descriptions=descriptions,
+        confidence=confidence,
+    )
     if isinstance(graph, Graph):
         return graph
     public = object.__new__(Graph)

@@ -3,7 +3,7 @@
 import random
 
 import folq
-from folq.io.loading import WORLD
+from folq.io.sources import WORLD
 
 QUESTION = 'exists C: on_continent(C, "South America") and city_in(?City, C)'
 _HIDDEN_SHARE = 0.2

@@ -163,6 +163,14 @@ class GraphBuilder:
         for name, text in zip(names, texts, strict=True):
             self.add_description(name, text)
 
+    def annotate_like(self, graph: Graph) -> None:
+        """Take another graph's labels, types and descriptions, and none of its facts."""
+        for name, labels in graph.entity_names.aliases.labels.items():
+            self.add_labels([name] * len(labels), labels)
+        self.add_descriptions(list(graph.descriptions), list(graph.descriptions.values()))
+        types, entities = graph.entity_types.members.pairs()
+        self.add_types(graph.entity_names.spell(entities), graph.entity_types.names.spell(types))
+
     def check_space(self, space: str, names: Iterable[str], where: str) -> None:
         """Neo4j numbers each kind of node on its own. Taking person 1 for film 1 would invent facts."""
         for name in names:

@@ -6,14 +6,14 @@ An archive acts as a folder, so `graph.zip/train.tsv` is a path. Nothing is unpa
 import io
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import IO
 lazy import zipfile
 
 from folq import limits
-from folq.errors import DataError
+from folq.errors import DataError, FolqError
 
 _DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "compression.zstd"}
 _BYTES_AT_ONCE = 1 << 20
@@ -27,7 +27,11 @@ def plain_name(path: Path) -> str:
 
 def format_of(path: Path) -> str:
     """Its suffix in lower case, without the dot or `.gz`. That of an archive of one file is the file's."""
-    return Path(plain_name(unwrap(path))).suffix[1:]
+    return suffix_of(unwrap(path))
+
+
+def suffix_of(path: Path) -> str:
+    return Path(plain_name(path)).suffix[1:]
 
 
 def is_compressed(path: Path) -> bool:
@@ -59,14 +63,22 @@ def unwrap(path: Path) -> Path:
 
 
 def read_bytes(path: Path) -> bytes:
-    path = unwrap(path)
-    with _reading(path):
-        data = _stored_bytes(path)
-        if not is_compressed(path):
-            return data
-        packed = io.BytesIO(data)
-        with import_module(_DECOMPRESSORS[path.suffix.lower()]).open(packed) as stream:
-            return _unpack(stream, packed, path)
+    with _open(path) as (stream, on_disk):
+        if stream is on_disk:
+            return stream.read()
+        unpacked = io.BytesIO()
+        while chunk := stream.read(_BYTES_AT_ONCE):
+            unpacked.write(chunk)
+            check_expansion(unpacked.tell(), on_disk.tell(), path)  # As it goes, so a bomb is refused near its start.
+        return unpacked.getvalue()
+
+
+def read_start(path: Path, size: int) -> bytes:
+    """Its first bytes. A pipe has none, since looking into it would use it up."""
+    if not (path.is_file() or _archive_of(path)):
+        return b""
+    with _open(path) as (stream, _):
+        return stream.read(size)
 
 
 def read_text(path: Path) -> str:
@@ -84,24 +96,48 @@ def decode(data: bytes, path: Path) -> str:
     return text
 
 
+def stored_size(path: Path) -> int:
+    """The size on disk of the file, or of the archive that it lies in."""
+    return (_archive_of(path) or path).stat().st_size
+
+
 def check_expansion(unpacked: int, packed: int, path: Path) -> None:
-    """Refuse a decompression bomb. Layers of packing count together, since the size on disk caps `packed`."""
-    if unpacked <= limits.FREE_EXPANSION:
-        return
-    on_disk = (_archive_of(path) or path).stat().st_size or packed  # A pipe has no size.
-    if unpacked > limits.EXPANSION.value * min(packed, on_disk):
-        hint = f"If you trust it, raise the limit with the environment variable {limits.EXPANSION.variable}."
-        raise DataError(f"{path} expands to more than {limits.EXPANSION.value:,} {limits.EXPANSION.counts}", hint=hint)
+    """Refuse a decompression bomb."""
+    if unpacked > max(limits.FREE_EXPANSION, limits.EXPANSION.value * packed):
+        raise too_expanded(path, limits.EXPANSION)
+
+
+def too_expanded(path: Path, limit: limits.Limit) -> DataError:
+    hint = f"If you trust it, raise the limit with the environment variable {limit.variable}."
+    return DataError(f"{path} expands to more than {limit.value:,} {limit.counts}", hint=hint)
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path, kind: str = "") -> Iterator[None]:
+    """Around a library's reader, which can raise nearly anything at a damaged file."""
     try:
         yield
-    except DataError, MemoryError:
-        raise
-    except Exception as error:  # Each decompressor has errors of its own.
-        raise DataError(f"cannot read {path}: {error}") from None
+    except Exception as error:
+        if isinstance(error, FolqError | MemoryError):
+            raise
+        raise DataError(f"cannot read {path}{kind and f' as {kind}'}: {error!s:.300}") from None
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """The unpacked contents, and the file on disk that they come from."""
+    path = unwrap(path)
+    archive = _archive_of(path)
+    with reading(path), ExitStack() as stack:
+        on_disk: IO[bytes] = stack.enter_context((archive or path).open("rb"))
+        if not on_disk.seekable():
+            on_disk = io.BytesIO(on_disk.read())
+        stream = on_disk
+        if archive:
+            stream = stack.enter_context(zipfile.ZipFile(on_disk).open(_entry(path, archive)))
+        if is_compressed(path):
+            stream = stack.enter_context(import_module(_DECOMPRESSORS[path.suffix.lower()]).open(stream))
+        yield stream, on_disk
 
 
 def _archive_of(path: Path) -> Path | None:
@@ -114,9 +150,9 @@ def _members(path: Path) -> dict[Path, zipfile.ZipInfo]:
     """The files of the archive that `path` is or lies in, less the hidden ones that macOS adds."""
     if (archive := _archive_of(path)) is None:
         return {}
-    with _reading(archive), zipfile.ZipFile(archive) as opened:
+    with reading(archive), zipfile.ZipFile(archive) as opened:
         entries = opened.infolist()
-    check_expansion(sum(entry.file_size for entry in entries), archive.stat().st_size, archive)
+    check_expansion(sum(entry.file_size for entry in entries), stored_size(archive), archive)
     members = {}
     for entry in entries:
         parts = PurePosixPath(entry.filename.replace("\\", "/").lstrip("/")).parts
@@ -125,21 +161,9 @@ def _members(path: Path) -> dict[Path, zipfile.ZipInfo]:
     return members
 
 
-def _stored_bytes(path: Path) -> bytes:
-    if (archive := _archive_of(path)) is None:
-        return path.read_bytes()
-    members = _members(path)
+def _entry(path: Path, archive: Path) -> zipfile.ZipInfo:
+    members = _members(archive)
     if path not in members:
         names = ", ".join(str(member.relative_to(archive)) for member in list(members)[:12])
         raise DataError(f"{path} is not one file", hint=f"Name a file in the archive, as in {archive}/NAME: {names}.")
-    with archive.open("rb") as packed, zipfile.ZipFile(packed) as opened, opened.open(members[path]) as stream:
-        return _unpack(stream, packed, path)
-
-
-def _unpack(stream: IO[bytes], packed: IO[bytes], path: Path) -> bytes:
-    """The ratio is checked against what has been read so far, so that a bomb is refused near its start."""
-    unpacked = io.BytesIO()
-    while chunk := stream.read(_BYTES_AT_ONCE):
-        unpacked.write(chunk)
-        check_expansion(unpacked.tell(), packed.tell(), path)
-    return unpacked.getvalue()
+    return members[path]

@@ -1,157 +1,167 @@
-"""Telling the kinds of source apart."""
+"""Reading a graph: each part of a source goes to the reader of its format."""
 
-import os
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
+
 from folq.errors import DataError
 from folq.graph.builder import EDGE, GraphBuilder
 from folq.graph.graph import SPLITS, Graph
-from folq.io import saved
-from folq.io.download import BENCHMARKS, fetch
-from folq.io.files import format_of
-from folq.io.formats import betae
+from folq.graph.values import literal_value, value_name
+from folq.io.formats import rdf
+from folq.io.formats.gexf import parse_gexf
+from folq.io.formats.gml import parse_gml
+from folq.io.formats.graphml import parse_graphml
+from folq.io.formats.network import read_network
+from folq.io.formats.node_link import parse_node_link
 from folq.io.formats.objects import read_object
-from folq.io.formats.rdf import RDF_FORMATS, read_rdf
-from folq.io.tables.columns import Choice, listed
-from folq.io.tables.labels import add_labels
-from folq.io.tables.reading import TABLE_FORMATS, TableOptions, read_facts, read_labels
+from folq.io.formats.obo import read_obo
+from folq.io.formats.openke import read_openke
+from folq.io.sources import Contents, File, is_path
+from folq.io.tables.columns import Choice
+from folq.io.tables.delimited import Sheet
+from folq.io.tables.reading import TableOptions, edge_names, read_descriptions, read_facts, read_labels, read_nodes
 from folq.io.tables.records import is_frame
 
-WORLD = Path(__file__).parent / "world" / "world.tsv"
-_SPLIT_NAMES = {"train": "train", "test": "test"} | dict.fromkeys(("valid", "validation", "val", "dev"), "valid")
-_READ_IN_FOLDERS = (*TABLE_FORMATS, *RDF_FORMATS)
-_NOT_READ = ("xlsx", "xls", "ods", "zip", "tar", "bz2", "xz", "rdf", "owl", "xml", "jsonld", "graphml", "gexf", "pkl")
+_NETWORK_PARSERS = {"graphml": parse_graphml, "gexf": parse_gexf, "gml": parse_gml, "node-link": parse_node_link}
+_READERS = {"obo": read_obo, "openke": read_openke}
 
 
 def load(
-    source: Any, *, header: bool | None, columns: Choice | None, labels: Any, label_column: str | int | None
+    source: Any,
+    *,
+    header: bool | None,
+    columns: Choice | None,
+    labels: Any,
+    label_column: str | int | None,
+    nodes: Any,
+    descriptions: Any,
+    confidence: str | int | None,
 ) -> Graph:
-    """Takes the arguments of `folq.load`."""
-    options = TableOptions(header, columns, label_column)
-    label_sources = list(labels) if isinstance(labels, list | tuple) else [] if labels is None else [labels]
-    if isinstance(source, list | tuple) and len(source) == 1 and _is_path(source[0]):
-        source = source[0]
-    path = _locate(source) if _is_path(source) else None
-    if labels is None and path and path.is_dir():
-        label_sources = _files_called("labels", path)
-    if label_column is not None and not label_sources:
-        raise DataError("label_column needs labels", hint="Give their file with labels= or --labels.")
+    """Takes the arguments of `folq.load`. One that is given replaces a folder's file of that name."""
+    options = TableOptions(header, columns, confidence=confidence)
+    contents = Contents()
+    if source is not None:
+        contents.add_source(source)
+    given = {"labels": labels, "nodes": nodes, "descriptions": descriptions}
+    asked_for = [role for role in given if given[role] is not None]
+    for role in asked_for:
+        contents.others[role] = list(given[role]) if isinstance(given[role], list | tuple) else [given[role]]
+    _check_options(options, contents)
+    labelled = None if label_column is None else _owner_of_label_column(contents, asked_for)
+    if contents.whole is not None and not any([*contents.splits.values(), *contents.others.values()]):
+        contents.whole.notes += tuple(contents.notes)
+        return contents.whole
 
-    if (graph := source if isinstance(source, Graph) else _read_whole(path) if path else None) is not None:
-        if columns is not None:
-            raise DataError(f"{source} has no columns to choose", hint="Leave them out.")
-        if not label_sources:
-            return graph
-        into = GraphBuilder.from_graph(graph)
-    else:
-        into = GraphBuilder()
-        for split, parts in _parts_by_split(path or source).items():
-            _read_parts(parts, options, into)
-            into.end_split(split)
-    if not any(map(len, into.splits.values())):
-        where = source if path else "the source"
+    def options_for(role: str) -> TableOptions:
+        own_column = label_column if role == labelled else None
+        return evolve(options, label_column=own_column, needs_confidence=role == "train")
+
+    into = GraphBuilder() if contents.whole is None else GraphBuilder.from_graph(contents.whole)
+    for split in SPLITS:
+        _read_facts(contents.splits[split], options_for(split), into)
+        into.end_split(split)
+    _read_nodes(contents.open("nodes"), options_for("nodes"), into)
+    _read_literals(contents.open("literals"), into)
+    if not into.entities:
+        where = source if is_path(source) else "the source"
         raise DataError(f"{where} has no facts", hint="A graph needs at least one (head, relation, tail).")
-    for part in label_sources:
-        try:
-            _read_labels(part, options, into)
-        except DataError as error:
-            if labels is not None or label_column is not None:
-                raise
-            into.notes.append(f"not read: {error.message}")  # Nobody asked for it, and it may be something else.
+    for role in ("labels", "descriptions"):
+        if role in asked_for or role == labelled:
+            _read_texts(role, contents.open(role), options_for(role), into)
+            continue
+        for found in contents.others[role]:
+            try:
+                _read_texts(role, contents.open(role, [found]), options_for(role), into)
+            except DataError as error:  # Nobody asked for it, and it may be something else.
+                into.notes.append(f"not read: {error.message}")
+    into.notes += contents.notes
     return into.build()
 
 
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
+def _check_options(options: TableOptions, contents: Contents) -> None:
+    """An option that nothing would use is a mistake."""
+    parts = contents.splits["train"]
+    if options.columns is not None and not parts:
+        raise DataError("the source has no columns to choose", hint="Leave them out.")
+    if options.confidence is not None and not any(_is_table(part) or _is_network(part) for part in parts):
+        raise DataError("the source has no column of confidences to choose", hint="Leave it out.")
 
 
-def _locate(source: str | os.PathLike[str]) -> Path:
-    """A path that exists comes first, then `world`, a folder under FOLQ_DATA, and a benchmark to download."""
-    name = os.fspath(source)
-    if name and os.path.exists(path := os.path.expanduser(name)):  # noqa: PTH110, PTH111 (pathlib's would raise)
-        return Path(path)
-    if name.casefold() == "world":
-        return WORLD
-    benchmark = next((known for known in BENCHMARKS if known.casefold() == name.casefold()), None)
-    if name and (root := os.environ.get("FOLQ_DATA")):
-        for folder in [BENCHMARKS[benchmark].folder, name] if benchmark else [name]:
-            if os.path.exists(Path(root, folder)):  # noqa: PTH110
-                return Path(root, folder)
-    if benchmark is None:
-        hint = f"Give a file, a folder, or one of: {', '.join(['world', *BENCHMARKS])}."
-        raise DataError(f"there is no file, folder or graph called {name!r:.200}", hint=hint)
-    return fetch(benchmark)
+def _owner_of_label_column(contents: Contents, asked_for: Sequence[str]) -> str:
+    for role in (*asked_for, "labels", "nodes"):
+        if role != "descriptions" and contents.others[role]:
+            return role
+    if any(map(_is_network, contents.splits["train"])):
+        return "train"
+    raise DataError("label_column needs labels or nodes", hint="Give their file with labels= or --labels.")
 
 
-def _read_whole(path: Path) -> Graph | None:
-    """The graph, if it is kept as ids already."""
-    if path.is_dir():
-        return betae.read_graph(path) if betae.is_betae(path) else None
-    return saved.read_graph(path) if saved.is_saved(path) or format_of(path) == "folq" else None
-
-
-def _parts_by_split(source: Any) -> dict[str, list[Any]]:
-    if isinstance(source, list | tuple) and source and all(_is_path(part) or is_frame(part) for part in source):
-        return {"train": [_locate(part) if _is_path(part) else part for part in source]}
-    if not (isinstance(source, Path) and source.is_dir()):
-        return {"train": [source]}
-    files: dict[str, list[Any]] = {split: [] for split in SPLITS}
-    for name, split in _SPLIT_NAMES.items():
-        files[split] += _files_called(name, source)
-        if len(files[split]) > 1:
-            problem = f"both {files[split][0]} and {files[split][1]} could be the {split} split"
-            raise DataError(problem, hint="Move one away.")
-    if not files["train"]:
-        hint = "A folder needs train.tsv, and may have valid.tsv and test.tsv. Or give the paths of its files"
-        present = [path.name for path in sorted(source.glob("*.*")) if format_of(path) in _READ_IN_FOLDERS]
-        hint += f": {listed(present)}." if present else "."
-        raise DataError(f"{source} has no train file", hint=hint)
-    return files
-
-
-def _files_called(stem: str, folder: Path) -> list[Path]:
-    names = {f"{stem}.{suffix}".rstrip(".") for suffix in _READ_IN_FOLDERS}
-    return [path for path in sorted(folder.glob("*")) if path.name.casefold().removesuffix(".gz") in names]
-
-
-def _read_parts(parts: Sequence[Any], options: TableOptions, into: GraphBuilder) -> None:
-    for are_tables, group in groupby(parts, _is_table):
+def _read_facts(parts: Sequence[Any], options: TableOptions, into: GraphBuilder) -> None:
+    """Tables that follow each other are read together, since one may be the header of the next."""
+    names = edge_names([part.path if isinstance(part, File) else part for part in parts])
+    for are_tables, group in groupby(zip(parts, names, strict=True), lambda named: _is_table(named[0])):
         if are_tables:
-            read_facts(list(map(_checked, group)), options, into)
+            read_facts([table for table, _ in group], options, into)
             continue
-        for part in group:
-            if isinstance(part, Path):
-                read_rdf(part, into)
-            else:
-                read_object(part, options.columns, EDGE, into)
+        for part, edge_name in group:
+            _read_other(part, edge_name, options, into)
+
+
+def _read_other(part: Any, edge_name: str, options: TableOptions, into: GraphBuilder) -> None:
+    if not isinstance(part, File):
+        read_object(part, options, into)
+    elif part.format in rdf.SYNTAXES:
+        rdf.read_rdf(part.path, part.format, into)
+    elif part.format in _NETWORK_PARSERS:
+        read_network(_NETWORK_PARSERS[part.format](part.path), edge_name, options, into)
+    else:
+        _READERS[part.format](part.path, into)
+
+
+def _read_nodes(parts: Sequence[Any], options: TableOptions, into: GraphBuilder) -> None:
+    if other := next((part for part in parts if not _is_table(part)), None):
+        name = other if isinstance(other, File) else type(other).__name__
+        raise DataError(f"{name} is not a table of nodes", hint="Give a graph among the sources, or as labels=.")
+    read_nodes(parts, options, into)
+
+
+def _read_literals(parts: Sequence[Any], into: GraphBuilder) -> None:
+    """Facts whose tails are values: a 5 there is not the entity 5."""
+    scratch = GraphBuilder()
+    _read_facts(parts, TableOptions(columns=[0, 1, 2]), scratch)
+    literals = scratch.build()
+    heads, relations, tails = literals.facts().T
+    cells = literals.entity_names.spell(tails)
+    values = [value_name(cell) or cell for cell in cells]
+    into.add(literals.entity_names.spell(heads), literals.relation_names.spell(relations), values)
+    if any(map(literal_value, cells)):
+        into.rdf_files += 1
+    into.notes += literals.notes
+
+
+def _read_texts(role: str, parts: Sequence[Any], options: TableOptions, into: GraphBuilder) -> None:
+    """Labels or descriptions. A source that is a graph gives its own, and none of its facts."""
+    read = read_labels if role == "labels" else read_descriptions
+    tables = [part for part in parts if _is_table(part) or isinstance(part, Mapping)]
+    read(tables, options, into)
+    for part in parts:
+        if _is_table(part) or isinstance(part, Mapping):
+            continue
+        scratch = GraphBuilder()
+        _read_other(part, EDGE, TableOptions(label_column=options.label_column), scratch)
+        graph = scratch.build()
+        read([graph.labels if role == "labels" else graph.descriptions], options, into)
+        if role == "labels":
+            into.annotate_like(graph)
+
+
+def _is_network(part: Any) -> bool:
+    return part.format in _NETWORK_PARSERS if isinstance(part, File) else hasattr(part, "is_multigraph")
 
 
 def _is_table(part: Any) -> bool:
-    return format_of(part) not in RDF_FORMATS if isinstance(part, Path) else is_frame(part)
-
-
-def _checked(table: Any) -> Any:
-    if not isinstance(table, Path):
-        return table
-    if (suffix := format_of(table)) in _NOT_READ:
-        hint = "Save it as TSV, CSV, Parquet, JSON Lines, Turtle or N-Triples."
-        raise DataError(f"{table}: folq does not read .{suffix} files", hint=hint)
-    if table.is_dir() or saved.is_saved(table):
-        raise DataError(f"{table} is a whole graph, not a table", hint="Load it alone, then use kg.add.")
-    return table
-
-
-def _read_labels(part: Any, options: TableOptions, into: GraphBuilder) -> None:
-    if isinstance(part, Mapping) or is_frame(part):
-        read_labels([part], options, into)
-    elif not _is_path(part):
-        raise DataError(f"cannot read labels from {type(part).__name__}", hint="Give a file, DataFrame or mapping.")
-    elif format_of(path := Path(part).expanduser()) in RDF_FORMATS:
-        read_rdf(path, statements := GraphBuilder())
-        labels = ((name, label, False) for name, labels in statements.labels.items() for label in labels)
-        add_labels(labels, str(part), into)
-    else:
-        read_labels([_checked(path)], options, into)
+    return isinstance(part, Path | Sheet) or is_frame(part)

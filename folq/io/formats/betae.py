@@ -1,5 +1,6 @@
 """The folder layout of the BetaE benchmark (Ren & Leskovec, 2020): its graph and its published queries."""
 
+import io
 import pickle
 import warnings
 from collections import defaultdict
@@ -10,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from folq.errors import DataError
+from folq.graph.directions import count_directions, is_backward, relation_of
 from folq.graph.graph import SPLITS, Graph
 from folq.graph.sets import Ids, Sets
 from folq.graph.vocabulary import Vocabulary
+from folq.io import files
 
 _P, _PN, _PP = ("e", ("r",)), ("e", ("r", "n")), ("e", ("r", "r"))
 # The De Morgan structures repeat the union queries, and folq derives them from those.
@@ -46,7 +49,7 @@ class _PlainData(pickle.Unpickler):
 
 
 def is_betae(folder: Path) -> bool:
-    return any((folder / name).exists() for name in ("id2ent.pkl", "ent2id.pkl", "id2rel.pkl"))
+    return any(files.exists(folder / name) for name in ("id2ent.pkl", "ent2id.pkl", "id2rel.pkl"))
 
 
 def read_graph(folder: Path) -> Graph:
@@ -64,18 +67,18 @@ def read_graph(folder: Path) -> Graph:
     splits = {
         split: _read_facts(path, len(entities), len(directed))
         for split in SPLITS
-        if (path := folder / f"{split}.txt").exists() or split == "train"
+        if files.exists(path := folder / f"{split}.txt") or split == "train"
     }
     return Graph(Vocabulary(entities), Vocabulary(relations), splits, published=folder.absolute())
 
 
 def read_queries(graph: Graph, split: str) -> dict[str, tuple[Ids, list[Sets]]] | None:
     """Per shape, the ids [queries, slots] and the answers: all for train, else the easy and the hard."""
-    if graph.published is None or not (path := graph.published / f"{split}-queries.pkl").exists():
+    if graph.published is None or not files.exists(path := graph.published / f"{split}-queries.pkl"):
         return None
     kinds = ["answers"] if split == "train" else ["easy-answers", "hard-answers"]
     by_structure = _unpickle(path)
-    entity_count, direction_count = len(graph.entities), 2 * len(graph.relations)
+    entity_count, direction_count = len(graph.entities), count_directions(len(graph.relations))
     try:
         queries = {shape: sorted(by_structure[s]) for shape, s in STRUCTURES.items() if by_structure.get(s)}
         result: dict[str, tuple[Ids, list[Sets]]] = {}
@@ -113,8 +116,9 @@ def _check_range(ids: Ids, count: int) -> None:
 
 def _unpickle(path: Path) -> dict[Any, Any]:
     try:
-        with path.open("rb") as file:
-            return dict(_PlainData(file).load())
+        return dict(_PlainData(io.BytesIO(files.read_bytes(path))).load())
+    except DataError as error:
+        raise DataError(error.message, hint=error.hint or _FETCH_AGAIN) from None
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise DataError(f"cannot read {path}: {error}", hint=_FETCH_AGAIN) from None
 
@@ -130,14 +134,14 @@ def _read_names(path: Path) -> list[str]:
 def _read_facts(path: Path, entity_count: int, direction_count: int) -> Ids:
     try:
         with warnings.catch_warnings(action="ignore"):  # numpy warns of an empty split.
-            edges = np.loadtxt(path, np.int64, ndmin=2, encoding="utf-8-sig")
+            edges = np.loadtxt(io.StringIO(files.read_text(path), newline=None), np.int64, ndmin=2)
         if edges.size and edges.shape[1] != 3:
             raise ValueError(f"it has {edges.shape[1]} columns, not 3")
         edges = edges.reshape(-1, 3)
         _check_range(edges[:, ::2], entity_count)
         _check_range(edges[:, 1], direction_count)
-    except (OSError, ValueError) as error:
+    except ValueError as error:
         raise DataError(f"cannot read {path}: {error}", hint=_FETCH_AGAIN) from None
-    facts = np.where(edges[:, 1:2] & 1, edges[:, ::-1], edges)
-    facts[:, 1] //= 2
+    facts = np.where(is_backward(edges[:, 1:2]), edges[:, ::-1], edges)
+    facts[:, 1] = relation_of(facts[:, 1])
     return facts

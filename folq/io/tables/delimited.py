@@ -31,6 +31,8 @@ class Sheet:
     has_header: bool = False
     """Whether the format itself says so."""
     first_number: int = 1
+    title: str = ""
+    """Its name in a workbook."""
     comment_mark = None
 
     def rows(self) -> Iterator[list[str]]:

@@ -10,7 +10,7 @@ from attrs import field, frozen
 
 from folq.errors import DataError
 from folq.graph.builder import EDGE, GraphBuilder
-from folq.io.files import decode, format_of, read_bytes
+from folq.io.files import decode, format_of, read_bytes, read_start
 from folq.io.tables.columns import fold, listed, parse_choice, place_of
 from folq.io.tables.delimited import Delimited, Rows, Sheet
 from folq.io.tables.facts import add_facts
@@ -55,6 +55,8 @@ class TableOptions:
     columns: list[str | int] | None = field(default=None, converter=parse_choice)
     label_column: str | int | None = None
     confidence: str | int | None = None
+    needs_confidence: bool = True
+    """Whether some table must have that column. A held-out split need not."""
 
 
 def read_facts(sources: Sequence[Source], options: TableOptions, into: GraphBuilder) -> None:
@@ -76,7 +78,8 @@ def read_facts(sources: Sequence[Source], options: TableOptions, into: GraphBuil
         if confidence is None:
             lacking_confidence.append(table.source + ": " + table.first_row())
         _read_fact_table(table, options, confidence, edge, into)
-    if options.confidence is not None and bodies and len(lacking_confidence) == len(bodies):
+    is_needed = options.confidence is not None and options.needs_confidence
+    if is_needed and bodies and len(lacking_confidence) == len(bodies):
         raise DataError(f"there is no column {options.confidence!r:.60} of confidences in {lacking_confidence[0]}")
 
 
@@ -133,9 +136,15 @@ def read_descriptions(sources: Sequence[Source | Mapping[Any, Any]], options: Ta
 
 def edge_names(sources: Sequence[Source]) -> list[str]:
     """`follows.csv` beside `likes.csv` are two relations, but `part1.csv` beside `part2.csv` are one."""
-    stems = [source.name.partition(".")[0] if isinstance(source, Path) else "" for source in sources]
+    stems = list(map(_stem, sources))
     kinds = {re.sub(r"[\W\d_]|validation|valid|val|train|test|dev", "", stem.casefold()) for stem in stems}
     return [stem if stem and len(kinds) > 1 else EDGE for stem in stems]
+
+
+def _stem(source: Source) -> str:
+    if isinstance(source, Path):
+        return source.name.partition(".")[0]
+    return source.title if isinstance(source, Sheet) else ""
 
 
 def _is_facts_header(cells: Sequence[str], options: TableOptions) -> bool:
@@ -181,7 +190,7 @@ def _with_headers(sources: Sequence[Source], is_header: IsHeader) -> list[tuple[
 
 def _lone_header(source: Source, is_header: IsHeader) -> Sequence[str] | None:
     """The one row of a file such as Neo4j's `roles_header.csv`. An empty table with usual names is not that."""
-    if not isinstance(source, Path) or not source.is_file() or source.stat().st_size > _LONGEST_HEADER:
+    if not isinstance(source, Path) or not 0 < len(read_start(source, _LONGEST_HEADER)) < _LONGEST_HEADER:
         return None
     if not isinstance(opened := _open(source), Delimited):
         return None
