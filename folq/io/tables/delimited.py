@@ -45,12 +45,12 @@ class Sheet:
 class Delimited:
     has_header = False
 
-    def __init__(self, source: str, data: bytes, text: str) -> None:
+    def __init__(self, source: str, data: bytes, text: str, separator: str = "") -> None:
         """`text` is `data` decoded. Only the bytes are kept, since they take less memory."""
         self.source = source
         self._data = data
         csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # No cell outgrows its file.
-        self._separator = self._find_separator()
+        self._separator = separator or self._find_separator()
         self._quoted = '"' in text and (self._separator != "\t" or self._tsv_is_quoted(text))
         self.comment_mark = "# " if self._separator == " " else None
 

@@ -116,7 +116,9 @@ def _doubt(first: set[str], middle: set[str], last: set[str], rows: int) -> str:
     is_all_ids = last_is_numbers and all(map(str.isdecimal, chain(first, middle, last)))
     if last_is_numbers and not is_all_ids and (not middle.isdisjoint(first) or all(map(is_number, middle))):
         return "the last may be a weight"
-    if _are_the_ends(first, middle, last) or (not is_all_ids and _are_the_ends(last, middle, first)):
+    # Numbered relations always share some ids with the entities, and the heads of a sorted file may be few.
+    may_start_with_relation = not is_all_ids or (len(middle) > 3 * len(first) and 2 * len(middle & last) > len(middle))
+    if _are_the_ends(first, middle, last) or (may_start_with_relation and _are_the_ends(last, middle, first)):
         return "the middle one seems to hold entities"
     if rows >= _ENOUGH_ROWS and min(len(first), len(middle)) > 3 * len(last):
         return "the last has so few values that it may be a weight or the relation"

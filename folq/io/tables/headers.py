@@ -11,7 +11,7 @@ from folq.errors import DataError
 from folq.io.tables.columns import listed
 from folq.io.tables.delimited import Rows
 from folq.io.tables.guessing import header_question
-from folq.io.tables.layouts import are_usual_ends, find_layout
+from folq.io.tables.layouts import are_usual_ends, find_layout, is_facts_header
 from folq.io.tables.table import ROWS_AT_ONCE, SAMPLE_ROWS, Chunk, Table
 
 _TITLE_ROWS = 20
@@ -82,7 +82,10 @@ def _find_header(file: Rows, top: Sequence[_Row], is_header: IsHeader, is_promis
         above = [cells for _, cells in top[:position] if not _is_title(cells)]
         if not is_promised and _is_fact(file, top, position):
             continue
-        if len(names) > 2 and any(len(cells) == len(names) and all(cells) for cells in above):
+        is_below_data = any(len(cells) == len(names) and all(cells) for cells in above)
+        if is_below_data and not is_facts_header(names):
+            return None  # A node or a label that happens to be called `name` or `kind`.
+        if is_below_data and len(names) > 2:
             hint = "Remove the rows above it, or pass header=False (--no-header) if it is a fact."
             raise DataError(f"{file.where(number)}: a header below what look like facts", hint=hint)
         if len(names) > 2 or position <= 1 or not above:
@@ -110,7 +113,7 @@ def _skip_titles(file: Rows, top: Sequence[_Row]) -> int:
     """The position in `top` of the table's first row."""
     start = next((position for position, (_, cells) in enumerate(top) if not _is_title(cells)), None)
     if start is None and top:
-        hint = "Each row is one fact: head, relation and tail, separated by tabs or commas."
+        hint = "A fact is a head, relation and tail, separated by tabs or commas. A list of nodes needs `id` above it."
         raise DataError(f"{file.where(top[0][0])}: only one column ({listed(top[0][1])})", hint=hint)
     relations = {cells[-2] for _, cells in top[start:] if len(cells) > 2}
     for position, (number, cells) in enumerate(top[:start]):

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
 
 from folq.errors import DataError
 from folq.graph.builder import GraphBuilder
@@ -16,13 +16,18 @@ from folq.io.tables.table import ROWS_AT_ONCE
 _LINE_END = re.compile(r"\r\n?|\n")
 _START = 1 << 16
 _RULE = re.compile(r"(?=.*[|+])[ \t|]*:?-+:?(?:[ \t]*[|+][ \t]*:?-+:?)*[ \t|]*")
+_OPEN_CELL = re.compile(r'[,;\t]"[^"]*$')  # A table after this is only the text of a cell.
 _PIPE = re.compile(r"(?<!\\)\|")
 _EDGE_WITH_DATA = re.compile(r"""([^{]+?)([ \t,;|])"?(\{(?:'.*)?\})"?""")
 
 
 def markdown_sheet(source: str, text: str) -> Sheet | None:
     """The table in a Markdown text, if it has one. The prose around it is left out."""
-    if "|" not in text[:_START] or not any(map(_is_rule, _LINE_END.split(text[:_START])[1:])):
+    if "|" not in text[:_START]:
+        return None
+    first_lines = _LINE_END.split(text[:_START])
+    above = list(takewhile(lambda line: not _is_rule(line), first_lines))
+    if len(above) == len(first_lines) or any(map(_OPEN_CELL.search, above)):
         return None
     lines = _LINE_END.split(text)
     rows: list[list[str]] = [[] for _ in lines]

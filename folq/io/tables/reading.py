@@ -211,6 +211,8 @@ def _open(source: Source, of_nodes: bool = False) -> Rows | Table:
     data = read_bytes(source)
     text = decode(data, source)
     name = str(source)
+    if of_nodes and (lone_word := re.match(r"\s*(\w{1,20})[\r\n]", text)) and is_nodes_header([lone_word[1]], None):
+        return Delimited(name, data, text, "\t")  # One column, whose names may hold spaces and commas.
     return markdown_sheet(name, text) or networkx_sheet(name, text) or Delimited(name, data, text)
 
 
