@@ -175,7 +175,7 @@ def test_apocs_export_has_nodes_and_edges(tmp_path):
     text = '"_id","_labels","name","title","type","_start","_end","_type","name"\n'
     text += '"1",":Bird:Hunter","Owl","","barn",,,,\n"2",":Rodent","","Vole","",,,,\n,,,,,"1","2","EATS","x"\n'
     graph = load_text(tmp_path, text)
-    assert set(graph.triples()) == facts("1 EATS 2; 1 type barn")
+    assert set(graph.triples()) == facts("1 EATS 2; 1 type barn; 2 title Vole")
     assert graph.labels == {"1": "Owl", "2": "Vole"}
     assert graph.types == {"Bird": ("1",), "Hunter": ("1",), "Rodent": ("2",)}
 
