@@ -70,7 +70,7 @@ def test_cells_become_values_or_names(file, heading, cells, expected):
         ("id\tx\na\t01/02/2020\n", "could be 2020-01-02 or 2020-02-01"),
         ("id,x:int\na,1\nb,many\n", "line 3: 'many'"),
         ("id,name\na,A\n,B\n", "line 3: the id"),
-        ("id,x,y\na,1\n", "line 2: fewer than 3 cells"),
+        ("id,x\na,1\nb,2,3\n", "line 3: more than 2 cells"),
         ("1,Owl\n2,Vole\n", "needs a header"),
         ("source,target,weight\na,b,1\n", "a table of facts"),
         ("~id,~from,~to\n1,a,b\n", "a table of facts"),
@@ -180,8 +180,13 @@ def test_descriptions(file):
     ("edges", "nodes", "types", "query"),
     [
         ("Hetionet-part/edges.sif.gz", "nodes.tsv.gz", 11, 'CtD(?X, "multiple sclerosis")'),
-        ("files/air-routes/air-routes-latest-edges.csv", "air-routes-latest-nodes.csv", 4, "runways(?X, 5)"),
-        ("files/kgx/graph_edges.tsv", "graph_nodes.tsv", 2, 'taxon("SHH (human)", ?X)'),
+        (
+            "files/air-routes/air-routes-latest-edges.csv",
+            "air-routes-latest-nodes.csv",
+            4,
+            "exists A: code(A, ATL) and runways(A, ?N)",
+        ),
+        ("files/kgx/graph_edges.tsv", "graph_nodes.tsv", 8, 'taxon("SHH (human)", ?X)'),
         ("files/kgtk/derived.P279.tsv.gz", "labels.en.tsv.gz", 0, '"subclass of"(?X, Q327333)'),
     ],
 )

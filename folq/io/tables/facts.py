@@ -120,7 +120,7 @@ def _add_rows(table: Table, roles: Roles, rows: _Rows, edge: str, counts: Counte
 def _effects(table: Table, roles: Roles, rows: _Rows, relations: Sequence[str]) -> list[Effect]:
     """The strongest effect on each row, or nothing if the table has no way to mark one."""
     effects = [read_effects(table, place, flag, rows.numbers, rows.cells[place]) for place, flag in roles.flags.items()]
-    if mark := roles.layout.undirected_mark:
+    if (mark := roles.layout.undirected_mark) and any(relation.startswith(mark) for relation in set(relations)):
         effects.append([Effect.BOTH_WAYS if relation.startswith(mark) else Effect.NONE for relation in relations])
     if any(title.casefold().startswith(_UNDIRECTED_TITLES) for title in table.titles):
         effects.append([Effect.BOTH_WAYS] * len(relations))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import compress
+from operator import itemgetter
 from typing import Any
 
 from attrs import evolve
@@ -18,7 +19,7 @@ from folq.io.tables.table import Table
 type Label = tuple[str, str, bool]
 """A name, its text, and whether to show this one before others."""
 
-_KGTK_TYPES = ("rdf:type", "type")
+KGTK_TEXTS = ("label", "description", "rdf:type", "type")
 
 
 def add_labels(labels: Iterable[Label], source: str, into: GraphBuilder) -> None:
@@ -62,32 +63,35 @@ def mapping_texts(texts: Mapping[Any, Any], what: str) -> Iterator[Label]:
 
 
 def add_table_labels(table: Table, label_column: str | int | None, into: GraphBuilder) -> None:
-    if not table.sample:
-        _report(table.source, "label", 0, 0, into)
-    elif find_layout(table.headings) is KGTK and label_column in (None, KGTK.tail):
-        add_labels(_kgtk_texts(table, "label"), table.source, into)
-        add_kgtk_texts(table, into)
+    _check_not_empty(table)
+    if find_layout(table.headings) is KGTK and label_column in (None, KGTK.tail):
+        _report(table.source, "label", *describe_by_kgtk(table, into), into)
     else:
-        _describe_known(table, _label_columns(table, label_column, into), "label", into)
+        _describe_known(table, _label_columns(table, label_column, into), into)
 
 
 def add_table_descriptions(table: Table, into: GraphBuilder) -> None:
-    if not table.sample:
-        _report(table.source, "description", 0, 0, into)
+    _check_not_empty(table)
     if find_layout(table.headings) is KGTK:
-        _report(
-            table.source,
-            "description",
-            *_add_known(_kgtk_texts(table, "description"), into.add_description, into),
-            into,
-        )
+        english_last = sorted(_kgtk_texts(table)["description"], key=itemgetter(2))
+        add_descriptions(english_last, table.source, into)
         return
     columns = find_node_columns(table, None, into)
     place = _second_of_two(table, columns) if columns.description is None else columns.description
     if place is None:
         hint = "Give a table of two columns, the name and its text, or call the column `description`."
         raise DataError(f"{table.source}: cannot tell which column holds the text: {table.first_row()}", hint=hint)
-    _describe_known(table, evolve(columns, labels=(), types=(), description=place), "description", into)
+    texts = (
+        (name, text, True)
+        for names, cells in _rows_of_space(table, evolve(columns, description=place), into)
+        for name, text in zip(names, cells[place], strict=True)
+    )
+    add_descriptions(texts, table.source, into)
+
+
+def _check_not_empty(table: Table) -> None:
+    if not table.sample:
+        raise DataError(f"{table.source} has no rows")
 
 
 def _label_columns(table: Table, label_column: str | int | None, into: GraphBuilder) -> NodeColumns:
@@ -113,42 +117,43 @@ def _second_of_two(table: Table, columns: NodeColumns) -> int | None:
     return others[0] if len(others) == 1 else None
 
 
-def _describe_known(table: Table, columns: NodeColumns, what: str, into: GraphBuilder) -> None:
-    """A Neo4j id that the facts use in another id space is another node."""
-    space = parse_heading(table.headings[columns.key]).id_space
+def _describe_known(table: Table, columns: NodeColumns, into: GraphBuilder) -> None:
     entities = into.entities
     used = unused = 0
-    for _, names, cells in node_rows(table, columns, ()):
+    for names, cells in _rows_of_space(table, columns, into):
         known = [name in entities or name in into.relations for name in names]
-        if space:
-            known = [
-                is_known and into.spaces.get(name, space) == space for name, is_known in zip(names, known, strict=True)
-            ]
         cells = {place: list(compress(column, known)) for place, column in cells.items()}
         describe_nodes(table, columns, list(compress(names, known)), cells, into)
         used += sum(map(any, zip(*cells.values(), strict=True)))
         unused += known.count(False)
-    _report(table.source, what, used, unused, into, roles_note(table, columns) if table.names else "")
+    _report(table.source, "label", used, unused, into, roles_note(table, columns) if table.names else "")
 
 
-def add_kgtk_texts(table: Table, into: GraphBuilder) -> None:
-    """KGTK keeps labels, descriptions and types as edges."""
-    for name, kind, cell in _kgtk_edges(table):
-        if kind in _KGTK_TYPES:
-            into.add_type(name, cell)
-        elif kind in ("label", "description"):
-            text, language = kgtk_text(cell)
-            add = into.add_label if kind == "label" else into.add_description
-            add(name, text, language == "en")
+def _rows_of_space(
+    table: Table, columns: NodeColumns, into: GraphBuilder
+) -> Iterator[tuple[list[str], dict[int, list[str]]]]:
+    """Ids and cells. A Neo4j id that the facts use in another id space is blanked, since it is another node."""
+    space = parse_heading(table.headings[columns.key]).id_space
+    for _, names, cells in node_rows(table, columns, ()):
+        if space:
+            names = [name if into.spaces.get(name, space) == space else "" for name in names]
+        yield names, cells
 
 
-def _kgtk_texts(table: Table, wanted: str) -> Iterator[Label]:
-    for name, kind, cell in _kgtk_edges(table):
-        if kind == wanted:
-            text, language = kgtk_text(cell)
-            yield name, text, language == "en"
+def describe_by_kgtk(table: Table, into: GraphBuilder) -> tuple[int, int]:
+    """KGTK keeps labels, descriptions and types as edges. Returns how many labels were used, and how many not."""
+    texts = _kgtk_texts(table)
+    for name, kind, _ in (*texts["rdf:type"], *texts["type"]):
+        into.add_type(name, kind)
+    _add_known(texts["description"], into.add_description, into)
+    return _add_known(texts["label"], into.add_label, into)
 
 
-def _kgtk_edges(table: Table) -> Iterator[tuple[str, ...]]:
-    for _, columns in table.chunks([table.folded.index(name) for name in ("node1", "label", "node2")], ()):
-        yield from zip(*columns, strict=True)
+def _kgtk_texts(table: Table) -> dict[str, list[Label]]:
+    texts: dict[str, list[Label]] = {kind: [] for kind in KGTK_TEXTS}
+    for _, columns in table.chunks([table.folded.index(name) for name in (KGTK.head, "label", KGTK.tail)], ()):
+        for name, kind, cell in zip(*columns, strict=True):
+            if kind in texts:
+                text, language = kgtk_text(cell)
+                texts[kind].append((name, text, language == "en"))
+    return texts

@@ -112,6 +112,9 @@ def add_nodes(table: Table, label_column: str | int | None, into: GraphBuilder) 
     space = parse_heading(table.headings[columns.key]).id_space
     count = 0
     for numbers, names, cells in node_rows(table, columns, columns.others):
+        if "" in names:
+            problem = f"the id in {table.title(columns.key)} is missing"
+            raise DataError(f"{table.where(numbers[names.index('')])}: {problem}", hint="Each row is one node.")
         if space:
             into.check_space(space, names, table.source)
         into.add_entities(names)
@@ -138,16 +141,13 @@ def add_nodes(table: Table, label_column: str | int | None, into: GraphBuilder) 
 def node_rows(
     table: Table, columns: NodeColumns, attributes: Sequence[int]
 ) -> Iterator[tuple[Sequence[int], list[str], dict[int, list[str]]]]:
-    """The numbers of some rows, their ids, and their cells by column."""
+    """The numbers of some rows, their ids, and their cells by column. KGTK has comments, and APOC rows of edges."""
     described = [] if columns.description is None else [columns.description]
     places = list({*columns.labels, *columns.types, *described, *attributes})
     may_skip = columns.is_kgtk or find_layout(table.headings) is APOC
     for numbers, (names, *cells) in table.chunks([columns.key], places):
-        if "" in names and attributes and not may_skip:
-            problem = f"the id in {table.title(columns.key)} is missing"
-            raise DataError(f"{table.where(numbers[names.index('')])}: {problem}", hint="Each row is one node.")
-        wanted = [bool(name) and not (columns.is_kgtk and name.startswith("#")) for name in names]
-        if not all(wanted):
+        if may_skip:
+            wanted = [bool(name) and not name.startswith("#") for name in names]
             numbers = list(compress(numbers, wanted))
             names, *cells = (list(compress(column, wanted)) for column in (names, *cells))
         yield numbers, names, dict(zip(places, cells, strict=True))
@@ -172,8 +172,11 @@ def describe_nodes(
 
 def _add_texts(names: Sequence[str], cells: list[str], is_kgtk: bool, add: Callable[[str, str, bool], None]) -> None:
     for name, cell in zip(*split_lists(names, cells, "|" if is_kgtk else ""), strict=True):
-        text, language = kgtk_text(cell) if is_kgtk else (cell, None)
-        add(name, text, language == "en")
+        if is_kgtk:
+            text, language = kgtk_text(cell)
+            add(name, text, language == "en")
+        else:
+            add(name, cell, False)
 
 
 def _check_numbers(

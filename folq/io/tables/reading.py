@@ -18,11 +18,12 @@ from folq.io.tables.flags import find_confidence
 from folq.io.tables.guessing import check_first_row
 from folq.io.tables.headers import IsHeader, read_table
 from folq.io.tables.labels import (
+    KGTK_TEXTS,
     add_descriptions,
-    add_kgtk_texts,
     add_labels,
     add_table_descriptions,
     add_table_labels,
+    describe_by_kgtk,
     mapping_texts,
 )
 from folq.io.tables.layouts import APOC, KGTK, find_layout, is_facts_header
@@ -90,8 +91,8 @@ def _read_fact_table(
     if roles.layout is APOC and "_id" in table.folded:
         add_nodes(table, options.label_column, into)
     add_facts(table, roles, edge, into)
-    if roles.layout is KGTK and options.columns is None:
-        add_kgtk_texts(table, into)
+    if roles.layout is KGTK and any(kind in into.relations for kind in KGTK_TEXTS):
+        describe_by_kgtk(table, into)
 
 
 def read_nodes(sources: Sequence[Source], options: TableOptions, into: GraphBuilder) -> None:
@@ -99,7 +100,7 @@ def read_nodes(sources: Sequence[Source], options: TableOptions, into: GraphBuil
     has_label_column = options.label_column is None or not sources
     is_header = partial(is_nodes_header, label_column=options.label_column)
     for source, names in _with_headers(sources, is_header):
-        table = _as_table(_open(source, of_nodes=True), True, is_header, names=names)
+        table = _as_table(_open(source, of_nodes=True), True, is_header, names=names, strict=False)
         if not table.sample:
             raise DataError(f"{table.source} has no nodes", hint="It needs a header, and a row for each entity.")
         if find_layout(table.headings) is KGTK:  # It may describe its nodes by edges.
