@@ -60,7 +60,7 @@ def test_more_facts_never_prove_a_refuted_row_or_undo_a_firm_one():
         assert proved <= later, derived.text
         firm += bool(proved)
         if (plans := query.program.unrefuted) is not None:
-            ids = resolve(query.program, graph, derived.params, None)
+            ids = resolve(query.program, graph, derived.params, None).ids
             found = answer_rows(plans, query.program.answers, ids, graph.edges())
             possible = {tuple(graph.entity_names.spell(row)) for rows in found for row in rows}
             assert later <= possible, derived.text

@@ -13,17 +13,18 @@ from folq.engine.proofs import Prove
 from folq.errors import FolqError
 from folq.extras import optional
 from folq.graph.graph import Graph
+from folq.graph.values import name_of_plain, plain_all
 from folq.graph.vocabulary import Vocabulary
 from folq.render.answers import result_html, result_text, row_status
-from folq.render.export import WRITERS, FilePath, export, write_file
+from folq.render.export import WRITERS, FilePath, export, of_one_type, write_file
 
 _ROWS_SHOWN = 30
 
 
 @frozen
 class Answer:
-    values: tuple[str, ...]
-    """One name per answer column."""
+    values: tuple[Any, ...]
+    """For each answer column a name or, for an attribute, its number or date."""
     score: float
     """The model's score, higher being better; 1.0 without a model."""
     known: bool
@@ -36,10 +37,11 @@ class Answer:
 
     def why(self) -> Proof:
         """The values of the inner variables and the facts that give this row its score."""
-        return Proof(self._prove(self.values, self.known))
+        names = [name_of_plain(value) or str(value) for value in self.values]
+        return Proof(self._prove(names, self.known))
 
     @property
-    def entity(self) -> str:
+    def entity(self) -> Any:
         if len(self.values) != 1:
             raise FolqError(f"this answer has {len(self.values)} columns, not one entity", hint="Use .values.")
         return self.values[0]
@@ -103,14 +105,18 @@ class Answers(Sequence[Answer]):
         if isinstance(index, slice):
             return Answers(evolve(self._result, rows=self._result.rows.take(index)), self._graph)
         entities, score, known, by_absence = (column[index] for column in self._result.rows)
-        values = tuple(self._names.spell(entities))
-        return Answer(values, float(score), bool(known), bool(by_absence), self._labels(values), self._result.prove)
+        names = self._names.spell(entities)
+        values, labels = tuple(plain_all(names)), self._labels(names)
+        return Answer(values, float(score), bool(known), bool(by_absence), labels, self._result.prove)
 
     def __iter__(self) -> Iterator[Answer]:
         rows = self._result.rows
-        values = list(zip(*map(self._names.spell, rows.entities.T), strict=True)) if self.columns else [()] * len(self)
+        columns = list(map(self._names.spell, rows.entities.T))
+        values = names = list(zip(*columns, strict=True)) if columns else [()] * len(self)
+        if self._names.has_values:
+            values = list(zip(*map(plain_all, columns), strict=True)) or names
         figures = rows.scores.tolist(), rows.known.tolist(), rows.by_absence.tolist()
-        labels = map(self._labels, values) if self._names.aliases.labels else values
+        labels = map(self._labels, names) if self._names.aliases.labels or self._names.has_values else names
         return map(Answer, values, *figures, labels, repeat(self._result.prove))
 
     def _labels(self, values: Sequence[str]) -> tuple[str, ...]:
@@ -140,7 +146,7 @@ class Answers(Sequence[Answer]):
         taken = {*ours, *(column + suffix for column in self.columns for suffix in suffixes)}
         table: dict[str, list[Any]] = {}
         for column, names in zip(self.columns, map(self._names.spell, rows.entities.T), strict=True):
-            table[f"?{column}" if column in taken else column] = names
+            table[f"?{column}" if column in taken else column] = plain_all(names)
             table |= {column + suffix: list(self._labels(names)) for suffix in suffixes}
         return table | ours
 
@@ -148,8 +154,11 @@ class Answers(Sequence[Answer]):
         return optional("pandas", "to_pandas").DataFrame(self.to_dict())
 
     def to_polars(self) -> Any:
-        table, kinds = self.to_dict(), {"score": float, "known": bool, "by_absence": bool}
-        return optional("polars", "to_polars").DataFrame(table, schema={name: kinds.get(name, str) for name in table})
+        table = self.to_dict()
+        kinds: dict[str, type] = {"score": float, "known": bool, "by_absence": bool}
+        for name in table.keys() - kinds.keys():
+            kinds[name], table[name] = of_one_type(table[name])
+        return optional("polars", "to_polars").DataFrame(table, schema={name: kinds[name] for name in table})
 
     def save(self, path: FilePath, why: bool = False, overwrite: bool = False) -> None:
         """Write a .csv that is safe to open in a spreadsheet, or a .json that has every name exactly."""

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from folq.errors import DataError
+from folq.errors import DataError, UnknownName
 from folq.graph import graph as core
 from folq.graph.builder import GraphBuilder
 from folq.graph.terms import IS_ITSELF, as_term
+from folq.graph.values import Value, name_of_plain
 from folq.io import loading, saved
 from folq.io.formats.objects import read_object
 from folq.io.tables.columns import Choice
 from folq.io.tables.reading import TableOptions
 from folq.render.describing import describe_graph, describe_name
+from folq.render.finding import Found
 from folq.render.tables import Page
 
 
@@ -33,19 +35,37 @@ class Graph(core.Graph):
     def _repr_html_(self) -> str:
         return self.describe()._repr_html_()
 
-    def describe(self, name: str | None = None) -> Page:
-        """The graph's size and commonest relations or, given a name, that entity's or relation's facts."""
-        return describe_graph(self) if name is None else describe_name(self, name)
+    def describe(self, name: str | None = None, *, all: bool = False) -> Page:
+        """The graph's size, types and commonest relations or, given a name, that entity, relation or type.
+
+        `all` lists every relation and type, however many there are.
+        """
+        return describe_graph(self, all) if name is None else describe_name(self, name, all)
+
+    def find(self, text: str, limit: int = 10) -> list[str]:
+        """Entities whose name or label contains `text` in any case, or else whose description does, or else like it."""
+        return Found(super().find(text, limit), self)
+
+    def types_of(self, entity: str) -> list[str]:
+        """The types of the entity with this full name."""
+        if entity not in self.entity_names.ids:
+            raise UnknownName(f"the graph has no entity {entity!r:.200}", hint="kg.find(...) gives full names.")
+        return self.entity_types.of(self.entity_names.ids[entity])
+
+    def confidence(self, head: str, relation: str, tail: str | Value) -> float:
+        """Of a fact as `triples` gives it: 1 unless it was given a lower one, and 0 if it is not stored."""
+        ends = self.entity_names.lookup([head, name_of_plain(tail) or str(tail)])
+        fact = np.array([[ends[0], *self.relation_names.lookup([relation]), ends[1]]])
+        return float(self.confidences_of(fact)[0]) if fact.min() >= 0 and self.has_facts(fact)[0] else 0.0
 
     def to_ntriples(self) -> str:
         """All facts, under the terms that `Query.to_sparql` uses, for loading into an RDF store."""
         has_literals = self.entity_names.aliases.has_literals
         entities = [as_term(name, has_literals) for name in self.entities]
         relations = [as_term(name, has_literals, is_relation=True) for name in self.relations]
-        facts = self.facts()
-        lines = [f"{entities[h]} {relations[r]} {entities[t]} .\n" for h, r, t in facts.tolist()]
-        alone = np.flatnonzero(np.bincount(facts[:, ::2].ravel(), minlength=len(entities)) == 0)
-        return "".join(lines + [f"{entities[entity]} {IS_ITSELF} {entities[entity]} .\n" for entity in alone])
+        lines = [f"{entities[h]} {relations[r]} {entities[t]} .\n" for h, r, t in self.facts().tolist()]
+        lines += [f"{entities[entity]} {IS_ITSELF} {entities[entity]} .\n" for entity in self.unlinked()]
+        return "".join(lines)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write one file that `folq.load` opens at once. Only this graph's own file is replaced unasked."""

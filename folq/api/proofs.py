@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from attrs import asdict, astuple, frozen
+from attrs import asdict, frozen
 
 from folq.engine.proofs import Derivation, Premise
+from folq.graph.values import Value, plain
 from folq.render.answers import premise_text, proof_html, proof_text
 from folq.render.diagrams import Diagram, draw_proof
 
@@ -15,6 +16,13 @@ class Fact(Premise):
     __str__ = premise_text
 
 
+def _fact(premise: Premise) -> Fact:
+    """With its values as `kg.triples` gives them."""
+    fields = asdict(premise, recurse=False)
+    fields["triple"] = premise.triple and tuple(map(plain, premise.triple))
+    return Fact(**fields)
+
+
 @frozen(repr=False)
 class Proof:
     """The product of the facts' scores is the row's score."""
@@ -22,19 +30,19 @@ class Proof:
     _derivation: Derivation
 
     @property
-    def bindings(self) -> dict[str, str]:
+    def bindings(self) -> dict[str, str | Value]:
         """The entity that each inner variable stands for."""
-        return self._derivation.bindings
+        return {variable: plain(name) for variable, name in self._derivation.bindings.items()}
 
     @property
     def facts(self) -> tuple[Fact, ...]:
-        return tuple(Fact(*astuple(premise, recurse=False)) for premise in self._derivation.premises)
+        return tuple(map(_fact, self._derivation.premises))
 
     @property
     def weakest(self) -> Fact | None:
         """The fact that lowers the score most, of those not stored."""
         weakest = self._derivation.weakest
-        return None if weakest is None else Fact(*astuple(weakest, recurse=False))
+        return None if weakest is None else _fact(weakest)
 
     @property
     def note(self) -> str:

@@ -59,7 +59,8 @@ class Query:
         if kg is None:
             return to_sparql(program, {slot: spelling(slot, params) for slot in program.slots}, has_literals=False)
         graph = load(kg)
-        ids = zip(program.slots, resolve(program, graph, params, None), strict=True)
+        program, numbers, _ = resolve(program, graph, params, None)
+        ids = zip(program.slots, numbers, strict=True)
         names = {slot: graph.relations[relation_of(i)] if slot.is_relation else graph.entities[i] for slot, i in ids}
         return to_sparql(program, names, graph.entity_names.aliases.has_literals)
 

@@ -16,7 +16,7 @@ from folq.cli.output import checked_stdout, print_error, print_message
 
 
 def add_graph_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", nargs="+", help="files, a folder, world, FB15k, FB15k-237 or NELL995")
+    parser.add_argument("data", metavar="DATA", nargs="*", help="files, a folder, world, FB15k, FB15k-237 or NELL995")
     reading = parser.add_argument_group("reading DATA")
     reading.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row is a header")
     reading.add_argument("--columns", metavar="H,R,T", help="head, relation and tail: names, or positions from 0")
@@ -24,6 +24,11 @@ def add_graph_arguments(parser: ArgumentParser) -> None:
         "--labels", metavar="FILE", action="append", help="a labels file or node table; may be repeated"
     )
     reading.add_argument("--label-column", metavar="NAME", help="the column of FILE that holds the labels")
+    reading.add_argument(
+        "--nodes", metavar="FILE", action="append", help="a table with a row for each entity; DATA is then optional"
+    )
+    reading.add_argument("--descriptions", metavar="FILE", action="append", help="a table of names and their texts")
+    reading.add_argument("--confidence", metavar="NAME", help="the column of DATA that holds each fact's confidence")
 
 
 def examples(commands: Iterable[str]) -> dict[str, Any]:
@@ -32,8 +37,10 @@ def examples(commands: Iterable[str]) -> dict[str, Any]:
 
 
 def load_graph(options: Namespace) -> folq.Graph:
-    settings = {name: getattr(options, name) for name in ("header", "columns", "labels", "label_column")}
-    return folq.load(options.data, **settings)
+    if not options.data and not options.nodes:
+        raise folq.DataError("DATA is missing", hint="Give a file, a folder or world, or a node table with --nodes.")
+    reading = ("header", "columns", "labels", "label_column", "nodes", "descriptions", "confidence")
+    return folq.load(options.data or None, **{name: getattr(options, name) for name in reading})
 
 
 def load_model(options: Namespace) -> folq.Model | None:

@@ -19,6 +19,7 @@ from folq.evaluation.splits import learnable
 from folq.graph.graph import SPLITS
 from folq.language.printing import printable
 from folq.render.export import WRITERS
+from folq.render.finding import find_any
 from folq.render.tables import printable_lines
 lazy from folq.cli.shell.loop import shell
 
@@ -73,7 +74,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     explain.add_argument("--draw", metavar="FILE", help="also draw the plan: .svg, .png, .pdf or .dot")
     sparql = add("sparql", _sparql, "translate a query to SPARQL, with the graph's full names")
     sparql.add_argument("query", metavar="QUERY")
-    add("info", _info, "describe a graph").add_argument("--name", help="describe this entity or relation")
+    info = add("info", _info, "describe a graph")
+    subject = info.add_mutually_exclusive_group()
+    subject.add_argument("--name", help="describe this entity, relation or type")
+    subject.add_argument("--find", metavar="TEXT", help="search the names, labels and descriptions")
+    info.add_argument("--all", action="store_true", help="list every relation and type, or everything found")
     draw = add("sample", _sample, "draw random queries that have answers")
     draw.add_argument("--shape", choices=SHAPES, action="append", help="may be repeated (default: all 14)")
     draw.add_argument("--count", type=int, default=1, metavar="N", help="queries of each shape")
@@ -126,7 +131,10 @@ def _sparql(options: Namespace) -> None:
 
 def _info(options: Namespace) -> None:
     graph = load_graph(options)
-    print(graph.describe(options.name))
+    if options.find is not None:
+        print(find_any(graph, options.find, options.all))
+        return
+    print(graph.describe(options.name, all=options.all))
     if options.name is not None:
         return
     if len(graph.splits) > 1 and (unseen := len(graph) - len(learnable(graph))):

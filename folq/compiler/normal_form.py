@@ -146,6 +146,8 @@ def _products(skeleton: _Skeleton) -> set[frozenset[int]]:
         return {frozenset([skeleton])}
     if not skeleton.every:
         return set().union(*map(_products, skeleton.parts))
+    if not _count_conjuncts(skeleton):  # A part is an empty `or`, which is false.
+        return set()
     common = frozenset(part for part in skeleton.parts if isinstance(part, int))
     choices = tuple(part for part in skeleton.parts if isinstance(part, _Junction))
     if not choices:

@@ -39,6 +39,7 @@ class Program:
     slots: dict[Slot, int]
     conjuncts: tuple[Conjunct, ...]
     plans: tuple[Plan, ...]
+    union: str
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -73,11 +74,15 @@ def compile_query(text: str, union: str = "dnf") -> Program:
                 variable.span,
                 "Every entity would be an answer. Use it in each alternative, or bracket the `or` or `->`.",
             )
+    return compile_formula(formula, answers, union)
+
+
+def compile_formula(formula: Formula, answers: tuple[Variable, ...], union: str) -> Program:
     slots = _number_slots(formula)
     reserved = [variable.name for variable in answers] + [slot.name.name for slot in slots]
     conjuncts = normalise(formula, reserved, de_morgan=union == "de-morgan")
     plans = tuple(lower(conjunct, answers, slots) for conjunct in conjuncts)
-    return Program(formula, answers, slots, conjuncts, plans)
+    return Program(formula, answers, slots, conjuncts, plans, union)
 
 
 def _number_slots(formula: Formula) -> dict[Slot, int]:

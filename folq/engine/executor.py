@@ -43,7 +43,10 @@ class Executor:
         self, programs: Sequence[Program], params: Params, graph: Graph, model: Model | None, beam: int | None
     ) -> None:
         check_all_used(programs, params)
-        self._ids = [resolve(program, graph, params, model) for program in programs]
+        resolved = [resolve(program, graph, params, model) for program in programs]
+        programs = [own.program for own in resolved]
+        self._ids = [own.ids for own in resolved]
+        self._notes = [own.notes for own in resolved]
         if model is not None:
             for program in programs:
                 check_supported(program, model.name, model.backend.operators)
@@ -109,9 +112,7 @@ class Executor:
     def _result(self, position: int, known: Known, scored: TopK, selection: Selection) -> Result:
         program, ids, graph = self._programs[position], self._ids[position], self._graph
         rows, left_out = rank(known, scored, selection, graph.entity_names.sort_keys)
-        notes: list[str] = []
-        if not len(known.rows):
-            notes += dict.fromkeys(likely_slips(program, ids, graph))
+        notes = [*self._notes[position], *dict.fromkeys(likely_slips(program, ids, graph, len(known.rows) > 0))]
         if left_out:
             notes.append(f"top={selection.top} left out {left_out:,} stored rows")
         if self._model is not None:

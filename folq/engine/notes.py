@@ -5,12 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from folq.backends.model import Model
+from folq.compiler.conjuncts import needs_absence
 from folq.compiler.lowering import Slot
 from folq.compiler.program import Program
+from folq.graph.arguments import near_filler
 from folq.graph.directions import count_directions, inverse, is_backward, relation_of
 from folq.graph.graph import Graph
 from folq.language.printing import printable, quote
 from folq.language.syntax import Atom, Variable, subformulas
+
+_TYPES_SHOWN = 3
 
 
 def unseen_names(program: Program, ids: Sequence[int], graph: Graph, model: Model) -> Iterator[str]:
@@ -24,23 +28,41 @@ def unseen_names(program: Program, ids: Sequence[int], graph: Graph, model: Mode
             yield f"the model has never seen the relation {name!r}, so only its stored facts count"
 
 
-def likely_slips(program: Program, ids: Sequence[int], graph: Graph) -> Iterator[str]:
-    """Why a query with no stored answer may not be the one that was meant."""
+def likely_slips(program: Program, ids: Sequence[int], graph: Graph, has_rows: bool) -> Iterator[str]:
+    """Why a query may not be the one that was meant: a name stands where no fact has it."""
+    if has_rows and len(program.conjuncts) == 1 and not needs_absence(program.conjuncts[0]):
+        return  # Each atom has a fact.
+    edges = graph.edges()
     for atom in (part for part in subformulas(program.formula) if isinstance(part, Atom)):
         forward = ids[program.slots[Slot(atom.relation, True)]]
         for term, relation in ((atom.head, forward), (atom.tail, inverse(forward))):
             if isinstance(term, Variable):
                 continue
-            if slip := _slip(graph, ids[program.slots[Slot(term, False)]], relation):
+            if edges.has_any(entity := ids[program.slots[Slot(term, False)]], relation):
+                continue
+            if slip := _near_match(graph, entity, relation) or (None if has_rows else _slip(graph, entity, relation)):
                 yield printable(slip)
+
+
+def _near_match(graph: Graph, entity: int, relation: int) -> str | None:
+    if (near := near_filler(graph, graph.entities[entity], relation)) is None:
+        return None
+    link = quote(graph.relation_names.readable(graph.relations[relation_of(relation)]))
+    place = f"the {'second' if is_backward(relation) else 'first'} argument of {link}"
+    return f"{_with_types(graph, graph.entities[entity])} is never {place}: did you mean {_with_types(graph, near)}?"
+
+
+def _with_types(graph: Graph, name: str) -> str:
+    names, types = graph.entity_names, graph.entity_types
+    spelt = quote(names.readable(name))
+    own = ", ".join(map(types.names.readable, types.of(names.ids[name])[:_TYPES_SHOWN]))
+    return f"{spelt} ({own})" if own else spelt
 
 
 def _slip(graph: Graph, entity: int, relation: int) -> str | None:
     edges, names = graph.edges(), graph.entity_names
     both_ways = np.array([relation, inverse(relation)])
-    as_written, swapped = edges.follow(np.full(2, entity), both_ways).counts
-    if as_written:
-        return None
+    swapped = edges.has_any(entity, inverse(relation))
     spelt = quote(names.readable(graph.entities[entity]))
     # Where one entity can stand on either side, as with `parent`, the other way round is just another question.
     ranges = edges.range_of(both_ways)

@@ -64,8 +64,14 @@ class Aliases:
         return None
 
     def label(self, name: str) -> str:
-        """The name's label, or the name itself."""
-        return self.labels.get(name, (name,))[0]
+        """The name's label, a value's spelling, or the name itself."""
+        return labels[0] if (labels := self.labels.get(name)) else values.value_text(name) or name
+
+    def all_spellings(self, name: str) -> list[str]:
+        """The local name or else the name, and the labels. A value or literal has none."""
+        if values.is_value(name) or self.literal_text(name) is not None:
+            return []
+        return [local_name(name) or name, *self.labels.get(name, ())]
 
     def prefixed(self, name: str) -> str:
         """The shortest prefixed form, or the name itself."""

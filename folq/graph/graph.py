@@ -1,20 +1,22 @@
 """A knowledge graph: names, types and descriptions, and facts in splits, each with its confidence."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from folq.errors import DataError, check_choice
+from folq.graph.aliases import caseless
 from folq.graph.directions import directed, relation_of
 from folq.graph.edges import Edges, renumber
 from folq.graph.sets import EXTENSION_SHARE, Floats, Ids, Mask, distinct_rows
 from folq.graph.types import Types
-from folq.graph.values import Value, plain_all
+from folq.graph.values import plain_all
 from folq.graph.vocabulary import Vocabulary
 
-type Triple = tuple[str, str, str | Value]
+type Triple = tuple[str, str, Any]
 SPLITS = ("train", "valid", "test")
 
 
@@ -102,8 +104,14 @@ class Graph:
             yield entities[head], relations[relation], entities[tail]
 
     def find(self, text: str, limit: int = 10) -> list[str]:
-        """Entities whose name or label contains `text` in any case or, if there are none, is spelt like it."""
-        return self.entity_names.find(text, limit)
+        """Entities whose name or label contains `text` in any case, or else whose description does, or else like it."""
+        names, wanted = self.entity_names, caseless(text)
+        described = (name for name, own in self.descriptions.items() if name in names.ids and wanted in caseless(own))
+        return names.containing(text, limit) or list(islice(described, max(limit, 0))) or names.near(text, limit)
+
+    def unlinked(self) -> Ids:
+        """The entities that have no facts."""
+        return np.flatnonzero(np.bincount(self.facts()[:, ::2].ravel(), minlength=len(self.entities)) == 0)
 
     def facts(self, *splits: str) -> Ids:
         """[facts, 3] ids of all splits, or of those named. A split that the graph lacks is empty."""
@@ -130,6 +138,10 @@ class Graph:
             by_edge[edges.positions(tails, directed(relations, backward=True), heads)] = confidences
             self._edge_confidences[key] = by_edge
         return self._edge_confidences[key]
+
+    def has_facts(self, facts: Ids) -> Mask:
+        """Whether each of [n, 3] facts is stored."""
+        return _are_stored(facts, self.edges())
 
     def confidences_of(self, facts: Ids) -> Floats:
         """Of [n, 3] facts, all of which are stored."""

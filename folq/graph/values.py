@@ -17,7 +17,6 @@ import numpy as np
 from folq.graph.sets import Floats
 
 type Value = int | float | date
-KINDS = ("text", "number", "date")
 XSD = "http://www.w3.org/2001/XMLSchema#"
 
 _NUMBER_MARK, _DATE_MARK = "^^number", "^^date"
@@ -31,7 +30,6 @@ _TYPED_LITERAL = re.compile(rf'"([^"]*)"\^\^(?:<{re.escape(XSD)}(\w+)>|xsd:(\w+)
 _XSD_NUMBER = re.compile(r"decimal|double|float|gYear|(?i:.*integer|(unsigned)?(long|int|short|byte))")
 _XSD_DATES = ("date", "dateTime", "dateTimeStamp")
 _EXACT_FLOATS = 1e16  # From here on, Python writes a float with an exponent.
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECONDS_PER_DAY = 86_400
 
 
@@ -165,9 +163,12 @@ def as_number(value: Value | None) -> float:
     return math.nan
 
 
+def as_utc(day: date) -> datetime:
+    """Of a value. A day starts at midnight, and a time with no zone is taken as UTC."""
+    moment = day if isinstance(day, datetime) else datetime.combine(day, time())
+    return moment.replace(tzinfo=UTC)
+
+
 def as_days(value: Value | None) -> float:
-    """Since the start of 1970, taking a time with no zone as UTC. NaN for what is no date."""
-    if not isinstance(value, date):
-        return math.nan
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-    return (moment.replace(tzinfo=UTC) - _EPOCH).total_seconds() / _SECONDS_PER_DAY
+    """Since the start of 1970. NaN for what is no date."""
+    return as_utc(value).timestamp() / _SECONDS_PER_DAY if isinstance(value, date) else math.nan

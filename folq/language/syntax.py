@@ -1,8 +1,8 @@
 """The abstract syntax. Spans serve error messages and take no part in equality."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from folq.errors import Span
 
@@ -108,6 +108,19 @@ def subformulas(formula: Formula) -> Iterator[Formula]:
                 pending += [conclusion, premise]
             case Not() | Exists() | Forall():
                 pending.append(current.body)
+
+
+def map_links(formula: Formula, change: Callable[[Atom | Equal], Formula]) -> Formula:
+    """With each atom and equality replaced."""
+    match formula:
+        case Atom() | Equal():
+            return change(formula)
+        case And(parts) | Or(parts):
+            return evolve(formula, parts=tuple(map_links(part, change) for part in parts))
+        case Implies(premise, conclusion):
+            return Implies(map_links(premise, change), map_links(conclusion, change))
+        case Not(body) | Exists(_, body) | Forall(_, body):
+            return evolve(formula, body=map_links(body, change))
 
 
 def free_variables(formula: Formula) -> tuple[Variable, ...]:

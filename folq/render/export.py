@@ -5,12 +5,14 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, datetime
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Protocol
 
 from folq.durable import replacing
 from folq.errors import FolqError
+from folq.graph.values import Integer, Real, as_utc, cell_text
 
 type Row = Mapping[str, Any]
 type FilePath = str | os.PathLike[str]
@@ -42,7 +44,7 @@ def export(style: str, results: Sequence[Exportable], why: bool, queries: Sequen
 
 
 def _as_json(columns: Sequence[str], rows: Sequence[Row]) -> str:
-    lines = (json.dumps({name: _finite(value) for name, value in row.items()}) for row in rows)
+    lines = (json.dumps({name: _finite(value) for name, value in row.items()}, default=cell_text) for row in rows)
     return "[" + ",\n ".join(lines) + "]\n"
 
 
@@ -56,6 +58,22 @@ def _as_csv(columns: Sequence[str], rows: Sequence[Row]) -> str:
 
 
 WRITERS = {"csv": _as_csv, "json": _as_json}
+
+
+def of_one_type(column: list[Any]) -> tuple[type, list[Any]]:
+    """The narrowest type that holds a column of names and values without loss, and the column in it."""
+    kinds = set(map(type, column))
+    if kinds <= {str}:
+        return str, column
+    if kinds == {Integer} and max(map(abs, column)) < 2**63:
+        return int, column
+    if kinds <= {Integer, Real} and all(isinstance(number, Real) or abs(number) <= 2**53 for number in column):
+        return float, list(map(float, column))
+    if kinds == {date}:
+        return date, column
+    if kinds <= {date, datetime}:
+        return datetime, [as_utc(moment).replace(tzinfo=None) for moment in column]
+    return str, list(map(cell_text, column))
 
 
 def write_file(path: FilePath, formats: Sequence[str], render: Callable[[str], bytes], overwrite: bool = True) -> None:

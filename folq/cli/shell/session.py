@@ -9,9 +9,9 @@ import folq
 from folq.cli.ask import row_to_explain
 from folq.cli.output import use_colour
 from folq.language.parser import parse
-from folq.language.printing import quote
 from folq.language.syntax import Constant, Equal, Parameter
 from folq.language.tokens import QUOTED, tokens
+from folq.render.finding import find_any
 from folq.render.tables import Table, printable_lines
 
 _ROWS_SHOWN = 40
@@ -61,21 +61,14 @@ class Session:
 
     @_command
     def find(self, text: str) -> object:
-        """TEXT  search the names and labels"""
-        rows = []
-        for kind, names in (("relation", self.graph.relation_names), ("entity", self.graph.entity_names)):
-            for name in names.find(_unquoted(text), 15):
-                readable, label = names.readable(name), names.aliases.label(name)
-                is_literal = names.aliases.literal_text(name) is not None
-                rows.append(
-                    ("literal" if is_literal else kind, quote(readable), label * (label not in (name, readable)))
-                )
-        return Table(("kind", "write", ""), rows) if rows else "no such name"
+        """[TEXT]  search the names, labels and descriptions, or list every relation and type"""
+        return find_any(self.graph, _unquoted(text))
 
     @_command
-    def describe(self, name: str) -> object:
-        """[NAME]  the facts of an entity or relation, or of the whole graph"""
-        return self.graph.describe(_unquoted(name) or None)
+    def describe(self, text: str) -> object:
+        """[--all] [NAME]  an entity, a relation, a type or the whole graph; --all leaves no relation out"""
+        name = text.removeprefix("--all").strip()
+        return self.graph.describe(_unquoted(name) or None, all=text.startswith("--all"))
 
     @_command
     def plan(self, text: str) -> object:
