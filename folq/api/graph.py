@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from folq.errors import DataError, UnknownName
 from folq.graph import graph as core
+from folq.graph.arguments import holds_values
 from folq.graph.builder import GraphBuilder
+from folq.graph.directions import directed
 from folq.graph.terms import IS_ITSELF, as_term
-from folq.graph.values import Value, name_of_plain
+from folq.graph.values import Value, cell_name, cell_text, name_of_plain
 from folq.io import loading, saved
 from folq.io.formats.objects import read_object
 from folq.io.tables.columns import Choice
@@ -54,7 +57,8 @@ class Graph(core.Graph):
 
     def confidence(self, head: str, relation: str, tail: str | Value) -> float:
         """Of a fact as `triples` gives it: 1 unless it was given a lower one, and 0 if it is not stored."""
-        ends = self.entity_names.lookup([head, name_of_plain(tail) or str(tail)])
+        name = name_of_plain(tail) or cell_text(tail)
+        ends = self.entity_names.lookup([head, cell_name(name, None) if self._is_attribute(relation) else name])
         fact = np.array([[ends[0], *self.relation_names.lookup([relation]), ends[1]]])
         return float(self.confidences_of(fact)[0]) if fact.min() >= 0 and self.has_facts(fact)[0] else 0.0
 
@@ -76,10 +80,17 @@ class Graph(core.Graph):
         self.file = target
 
     def add(self, triples: Any) -> None:
-        """Add triples or a DataFrame to `train`, by their full names. If any is malformed, none is added."""
-        read_object(triples, TableOptions(), builder := GraphBuilder())
-        builder.end_split("train")
+        """Add triples or a DataFrame to `train`, by their full names. If any is malformed, none is added.
+
+        A fourth item is the fact's confidence. In a relation whose tails are all values, a number or date is a value.
+        """
+        builder = GraphBuilder(cache(self._is_attribute) if self.entity_names.has_values else None)
+        read_object(triples, TableOptions(), builder)
         self.extend(builder.build())
+
+    def _is_attribute(self, relation: str) -> bool:
+        ids = self.relation_names.ids
+        return relation in ids and holds_values(self, directed(ids[relation], backward=True))
 
 
 def load(
@@ -98,6 +109,8 @@ def load(
     A folder holds `train`, and optionally `valid`, `test` and `labels`. The names are `world`, `FB15k`, `FB15k-237`
     and `NELL995`. `header` settles whether a table's first row is a header, and `columns` which are its head,
     relation and tail. `labels` is a file, DataFrame or mapping, or a list of them, with the labels in `label_column`.
+    `nodes` is a table with a row for each entity: its label, type, description and attributes. `descriptions` gives
+    names their texts, and `confidence` is the column that holds each fact's confidence.
     """
     graph = loading.load(
         source,

@@ -38,7 +38,8 @@ def examples(commands: Iterable[str]) -> dict[str, Any]:
 
 def load_graph(options: Namespace) -> folq.Graph:
     if not options.data and not options.nodes:
-        raise folq.DataError("DATA is missing", hint="Give a file, a folder or world, or a node table with --nodes.")
+        hint = "DATA is a file, a folder or a name such as world. Only with --nodes may it be left out."
+        raise folq.DataError(f"{'DATA or QUERY' if 'query' in options else 'DATA'} is missing", hint=hint)
     reading = ("header", "columns", "labels", "label_column", "nodes", "descriptions", "confidence")
     return folq.load(options.data or None, **{name: getattr(options, name) for name in reading})
 

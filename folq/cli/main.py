@@ -3,6 +3,7 @@
 import json
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import folq
 from folq.api.evaluating import EVALUATED_SPLITS, STORED_FACTS
@@ -40,13 +41,19 @@ _EXAMPLES = {
 }
 
 
+class _CommandParser(ArgumentParser):
+    """Reads options first. DATA is optional, so in `ask DATA --top 3 QUERY` argparse would take it for the query."""
+
+    parse_known_args: Any = ArgumentParser.parse_known_intermixed_args
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = ArgumentParser(
         prog="folq",
         description="First-order-logic queries over incomplete knowledge graphs. folq-train trains a model.",
         **examples(_EXAMPLES[name][0] for name in ("demo", "info", "ask", "shell")),
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", parser_class=_CommandParser)
 
     def add(name: str, command: Callable[[Namespace], object], summary: str, graph: bool = True) -> ArgumentParser:
         subparser = commands.add_parser(name, help=summary, description=summary, **examples(_EXAMPLES[name]))

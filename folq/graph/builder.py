@@ -1,8 +1,8 @@
 """Where readers put what they read, and names become ids."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import chain, compress, count, repeat
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, compress, count, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from folq.graph.vocabulary import Vocabulary
 EDGE = "edge"
 """The relation of an edge list."""
 _NAMES_IN_CACHE = 100_000  # A larger dictionary outgrows the processor's cache, and a look-up takes ten times as long.
+_RDF_TYPE = ("http://www.w3.org/1999/02/22-rdf-syntax-ns#type", "rdf:type")
 _MISSING = {"text": {""}, None: {"", "NaN"}, "number": {"", "NaN", "nan"}}  # `nan` is also a word, and a language.
 
 
@@ -35,7 +36,9 @@ def _numbering() -> dict[str, int]:
 class GraphBuilder:
     """Facts and `add_entity` make entities. A label, type or description of any other name is left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_attribute: Callable[[str], bool] | None = None) -> None:
+        """`is_attribute` says of a relation whether a tail that is spelt like a value is that value."""
+        self.is_attribute = is_attribute
         self.relations = _numbering()
         self.labels: dict[str, tuple[str, ...]] = {}
         self.descriptions: dict[str, str] = {}
@@ -90,6 +93,10 @@ class GraphBuilder:
         if not heads:
             return
         self._confidences.append(None if confidences is None else _checked(confidences, heads, tails))
+        if self.is_attribute is not None:
+            relations = list(islice(relations, len(heads)))
+            pairs = zip(relations, tails, strict=True)
+            tails = [values.cell_name(tail, None) if self.is_attribute(relation) else tail for relation, tail in pairs]
         ends = [""] * (2 * len(heads))  # Side by side, so that ids follow the order of first appearance.
         ends[::2], ends[1::2] = heads, tails
         self._relations.append(_ids(self.relations, relations, len(heads)))
@@ -214,10 +221,20 @@ class GraphBuilder:
             facts[rows, 2] = ids[kinds[~facts[rows, 2]]]
         return list(compress(names, is_new.tolist()))
 
+    def _add_stated_types(self) -> None:
+        """A fact of `rdf:type` gives a type too, unless that has no name, as an OWL restriction has none."""
+        if relations := [self.relations[name] for name in _RDF_TYPE if name in self.relations]:
+            names, facts = list(self._entities), np.concatenate(list(self.splits.values()))
+            for head, _, tail in facts[np.isin(facts[:, 1], relations) & (facts[:, 2] >= 0)].tolist():
+                if not names[tail].startswith(("_:", '"', "<<")):
+                    self._typed.append(names[head])
+                    self._types.append(names[tail])
+
     def build(self) -> Graph:
         """Facts that are in no split yet join `train`. This uses the builder up."""
         if self._relations or "train" not in self.splits:
             self.end_split("train")
+        self._add_stated_types()
         type_ids = _numbering()
         types = _ids(type_ids, self._types, len(self._types))
         typed = np.fromiter(map(self._entities.get, self._typed, repeat(-1)), np.int64, len(self._typed))

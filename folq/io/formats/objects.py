@@ -7,7 +7,7 @@ from typing import Any
 
 from folq.errors import DataError
 from folq.graph.builder import EDGE, GraphBuilder
-from folq.graph.values import name_of_plain
+from folq.graph.values import cell_text, name_of_plain, value_name
 from folq.io.formats.network import from_networkx, read_network
 from folq.io.formats.rdf import is_rdflib_graph, read_rdflib_graph
 from folq.io.tables.reading import TableOptions, read_facts
@@ -38,7 +38,7 @@ def read_object(source: Any, options: TableOptions, into: GraphBuilder) -> None:
 
 
 def _read_triples(triples: Iterable[Any], into: GraphBuilder) -> None:
-    checked = (_checked(number, triple) for number, triple in enumerate(_as_list(triples), 1))
+    checked = (_checked(number, triple, into) for number, triple in enumerate(_as_list(triples), 1))
     while chunk := list(islice(checked, ROWS_AT_ONCE)):
         heads, relations, tails, confidences = zip(*chunk, strict=True)
         into.add(heads, relations, tails, None if confidences.count(1) == len(chunk) else confidences)
@@ -49,11 +49,13 @@ def _as_list(items: Any) -> Any:
     return items.tolist() if hasattr(items, "tolist") else items
 
 
-def _checked(number: int, triple: Any) -> tuple[str, str, str, float]:
+def _checked(number: int, triple: Any, into: GraphBuilder) -> tuple[str, str, str, float]:
     row = triple if isinstance(triple, tuple | list) else _as_list(triple)
     if isinstance(row, tuple | list) and len(row) in (3, 4):
         head, relation, tail = as_name(row[0]), as_name(row[1]), row[2]
         tail = as_name(tail) if isinstance(tail, str) else name_of_plain(tail) or as_name(tail)
+        if not tail and relation and isinstance(row[2], float) and into.is_attribute and into.is_attribute(relation):
+            tail = value_name(cell_text(row[2]))
         if head and relation and tail:
             return head, relation, tail, 1 if len(row) == 3 else _confidence(number, row[3])
     raise DataError(f"fact {number} is not three names: {row!r:.200}", hint=_HINT)

@@ -34,7 +34,6 @@ _RDFS = "http://www.w3.org/2000/01/rdf-schema#"
 _OWL = "http://www.w3.org/2002/07/owl#"
 _XSD = "http://www.w3.org/2001/XMLSchema#"
 _USUAL_PREFIXES = {"rdf": _RDF, "rdfs": _RDFS, "owl": _OWL, "xsd": _XSD}
-_TYPE = _RDF + "type"
 _LABEL = _RDFS + "label"
 _STRING = _XSD + "string"
 _DESCRIPTIONS = {
@@ -50,7 +49,7 @@ _REMARKS = {
     _OWL + "imports": "owl:imports are not followed",
     _OWL + "assertionProperty": "negative assertions deny a fact, and do not become that fact",
 }
-_NOTABLE = {_TYPE, _LABEL, *_DESCRIPTIONS, *_REMARKS}
+_NOTABLE = {_LABEL, *_DESCRIPTIONS, *_REMARKS}
 _BASE = "file:///"  # For relative IRIs. The file's own path would change its names when it moved.
 _RANDOM_ID = re.compile(r"[0-9a-f]{24,32}")
 _UNCLOSED_IRI = re.compile(r"[\s,]<")
@@ -129,8 +128,6 @@ def _add_statements(chunks: Iterable[_Columns], into: GraphBuilder) -> tuple[int
                 remarked[_REMARKS[predicate]] += 1
             elif name.startswith('"'):
                 _add_text(subject, predicate, name, into)
-            elif predicate == _TYPE and not name.startswith("_:"):
-                into.add_type(subject, name)
     return count, [f"{times:,} {remark}" for remark, times in remarked.items()]
 
 
