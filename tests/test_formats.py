@@ -105,7 +105,8 @@ def test_rdf_names_in_the_order_they_are_tried(tmp_path):
         assert len(entities(f'":by"(?X, {spelling})', graph)) == 2
     for name, candidates in (("Paris", '":Paris", "other:Paris"'), ("Lennon", '"John Lennon", q2')):
         with pytest.raises(folq.UnknownName, match=f"(?s)ambiguous.*{candidates}"):
-            entities(f"by(?X, {name})", graph)
+            entities(f"year(?X, {name})", graph)
+    assert len(entities("by(?X, Lennon)", graph)) == 2
     answers = folq.query("by(Imagine, ?X)").answer(graph)
     assert "John Lennon (:q1)" in str(answers)
     assert (answers[0].label, answers.to_dict()["X_label"]) == ("John Lennon", ["John Lennon"])
