@@ -10,6 +10,8 @@ from lark import Lark
 
 import folq
 from folq.backends.registry import backend_class, registered
+from folq.engine.exact import answer_rows
+from folq.engine.names import resolve
 from folq.language.parser import grammar_text
 
 FOLDER = Path(__file__).parents[1] / "grammar" / "cases"
@@ -50,6 +52,16 @@ def ask(case, backend):
     return compiled(case).answer(FILMS, trained(backend), params=json.loads(case.get("params", "{}")))
 
 
+def count_possible_rows(case):
+    """Those that added facts could make true."""
+    program = compiled(case).program
+    if program.unrefuted is None:
+        return len(FILMS.entities) ** len(program.answers)
+    ids = resolve(program, FILMS, json.loads(case.get("params", "{}")), None)
+    found = answer_rows(program.unrefuted, program.answers, ids, FILMS.edges())
+    return len({tuple(row) for rows in found for row in rows})
+
+
 def can_answer(case, backend):
     able = {operator.__name__.lower() for operator in backend_class(backend).operators}
     return able.issuperset(case.get("needs", "anchor").replace("columns", "each").split(", "))
@@ -69,9 +81,8 @@ def test_answers(case, backend):
     else:
         assert ("yes" if answers else "no") == case["answers"]
     assert list(answers) == sorted(answers, key=lambda answer: (not answer.known, -answer.score, answer.values))
-    most = 0 if backend == "exact" or case.get("normal") == "false" else 10
-    # A search leaves out what is impossible, and a yes/no question has one row at most.
-    assert len(answers) - len(known) in (range(most + 1) if backend == "fuzzy" else [most])
+    predictions = 0 if backend == "exact" else min(10, count_possible_rows(case) - len(known))
+    assert len(answers) - len(known) == predictions
     assert not any(answer.why().note for answer in known)
 
 

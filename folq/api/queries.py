@@ -57,7 +57,7 @@ class Query:
         program, params = self.program, params or {}
         check_all_used([program], params)
         if kg is None:
-            return to_sparql(program, {slot: spelling(slot, params) for slot in program.slots}, has_literals=False)
+            return to_sparql(program, {slot: spelling(slot, params) for slot in program.slots}, has_rdf_literals=False)
         graph = load(kg)
         ids = zip(program.slots, resolve(program, graph, params, None), strict=True)
         names = {slot: graph.relations[relation_of(i)] if slot.is_relation else graph.entities[i] for slot, i in ids}

@@ -15,19 +15,7 @@ lazy import sympy
 from folq import limits
 from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, variables_of
 from folq.errors import Span
-from folq.language.syntax import (
-    And,
-    Atom,
-    Equal,
-    Exists,
-    Forall,
-    Formula,
-    Implies,
-    Not,
-    Or,
-    Term,
-    Variable,
-)
+from folq.language.syntax import And, Atom, Equal, Exists, Forall, Formula, Implies, Not, Or, Term, Variable
 
 
 @frozen
@@ -154,7 +142,6 @@ def _products(skeleton: _Skeleton) -> set[frozenset[int]]:
 
 
 def _distribute(skeleton: _Skeleton) -> list[frozenset[int]]:
-
     def expression(part: _Skeleton) -> Any:
         if isinstance(part, int):
             return sympy.Symbol(str(part))

@@ -15,11 +15,11 @@ from folq.language.syntax import Atom, Equal, Term, Variable
 _NOT_IN_VARIABLES = re.compile("[^0-9A-Za-z_À-ÖØ-öø-˿Ͱ-ͽͿ-῿、-\ud7ff]")
 
 
-def to_sparql(program: Program, names: Mapping[Slot, str], has_literals: bool) -> str:
+def to_sparql(program: Program, names: Mapping[Slot, str], has_rdf_literals: bool) -> str:
     """`names` has each constant's full name."""
-    writer = _Writer({slot: as_term(name, has_literals, slot.is_relation) for slot, name in names.items()})
+    writer = _Writer({slot: as_term(name, has_rdf_literals, slot.is_relation) for slot, name in names.items()})
     for slot, name in names.items():
-        if has_literals and name.startswith(("_:", "<<")):
+        if has_rdf_literals and name.startswith(("_:", "<<")):
             hint = "Bind a variable to it by one of its facts."
             raise UnsupportedQuery("SPARQL cannot name a blank node or a quoted triple", slot.name.span, hint)
     columns = " ".join(map(writer.term, program.answers))

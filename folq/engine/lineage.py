@@ -36,17 +36,19 @@ class Claims:
         return Claims(node, self.rows, self.owners, self.entities, terms)
 
 
-class Links(NamedTuple):
+class ScoredLinks(NamedTuple):
     sources: Ids
     relations: Ids
     targets: Ids
     probabilities: Scores
 
-    def take(self, places: Ids) -> Links:
-        return Links(self.sources[places], self.relations[places], self.targets[places], self.probabilities[places])
+    def take(self, places: Ids) -> ScoredLinks:
+        return ScoredLinks(
+            self.sources[places], self.relations[places], self.targets[places], self.probabilities[places]
+        )
 
-    def joined(self, other: Links) -> Links:
-        return Links._make(np.concatenate([self[field], other[field]]) for field in range(len(self)))
+    def joined(self, other: ScoredLinks) -> ScoredLinks:
+        return ScoredLinks._make(np.concatenate([self[field], other[field]]) for field in range(len(self)))
 
 
 @frozen(eq=False)
@@ -70,7 +72,7 @@ class AnyOf:
     supported: Ids
     premises: Claims
     premise_scores: Scores
-    links: Links | None = None
+    links: ScoredLinks | None = None
 
 
 class Lineage:
@@ -118,11 +120,13 @@ class Lineage:
         owners, entities = self.traversal.expand(self.traversal.members(node, rows))
         return owners, entities, np.ones(len(owners), np.float32)
 
-    def links_into(self, node: Project, claims: Claims) -> tuple[Ids, Links]:
+    def links_into(self, node: Project, claims: Claims) -> tuple[Ids, ScoredLinks]:
         """The links that end in the claims' entities, and the claim that each belongs to."""
         relations = self.traversal.directions(node, claims.rows)[claims.owners]
         places, sources = self.traversal.expand(self.traversal.relations.follow(claims.entities, inverse(relations)))
-        return places, Links(sources, relations[places], claims.entities[places], np.ones(len(places), np.float32))
+        return places, ScoredLinks(
+            sources, relations[places], claims.entities[places], np.ones(len(places), np.float32)
+        )
 
 
 def _ends(literal: LogicalLiteral | None) -> tuple[Term, Term]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from folq.backends.protocol import Scores
 from folq.compiler.plan import Node, Project
-from folq.engine.lineage import Claims, Lineage, Links
+from folq.engine.lineage import Claims, Lineage, ScoredLinks
 from folq.engine.search.scores import Search
 from folq.engine.traversal import Bindings
 from folq.graph.sets import Ids
@@ -23,12 +23,12 @@ class SearchLineage(Lineage):
         owners, entities = scores.nonzero()
         return owners, entities, scores[owners, entities]
 
-    def links_into(self, node: Project, claims: Claims) -> tuple[Ids, Links]:
+    def links_into(self, node: Project, claims: Claims) -> tuple[Ids, ScoredLinks]:
         certain_places, certain = super().links_into(node, claims)
         rows = claims.rows.take(claims.owners)
         places, sources, _ = self._search.beam(node, rows)
         relations, targets = self.traversal.directions(node, rows)[places], claims.entities[places]
         probabilities = self._search.relations.uncertain_probabilities(sources, relations, targets)
         kept = np.flatnonzero(~self.traversal.relations.has(sources, relations, targets))
-        uncertain = Links(sources, relations, targets, probabilities).take(kept)
+        uncertain = ScoredLinks(sources, relations, targets, probabilities).take(kept)
         return np.concatenate([certain_places, places[kept]]), certain.joined(uncertain)

@@ -1,9 +1,9 @@
-"""Scoring whole rows, for a plan with any number of answer variables."""
+"""Scoring whole rows, for a plan with several answer variables."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
 
 from folq.backends.devices.arrays import ABOVE_ZERO, HOST
 from folq.backends.protocol import Scores
@@ -18,37 +18,48 @@ _GIVEN_ROWS_BREADTH = 8  # Given rows are worth scoring, so more of them are tha
 
 def score_rows(search: Search, plan: Plan, answers: Sequence[Variable], rows: Ids) -> Scores:
     """The plan's score for each of `rows`, which is [rows, answers]."""
-    columns, total = dict(zip(answers, rows.T, strict=True)), np.ones(len(rows), np.float32)
-    zeros = np.zeros(len(rows), np.int64)
+    bindings = Bindings(len(rows), dict(zip(answers, rows.T, strict=True)))
+    total = np.ones(len(rows), np.float32)
     for step in plan:
-        read = {variable: column for variable, column in columns.items() if variable in step.values.inputs}
-        bindings, entities = Bindings(len(rows), dict(read.items())), columns[step.variable] if step.variable else zeros
-        first, kinds = distinct_rows([search.order[column] for column in read.values()] or [zeros])
-        reach = min(len(first), _GIVEN_ROWS_BREADTH * search.breadth())
+        entities = rows[:, answers.index(step.variable)]
+        # Rows that agree on what the step reads are of one kind, which is scored once.
+        read = [search.order[bindings.columns[variable]] for variable in answers if variable in step.values.inputs]
+        firsts, kinds = distinct_rows(read or [np.zeros(len(rows), np.int64)])
+        reach = min(len(firsts), _GIVEN_ROWS_BREADTH * search.breadth())
         if len(beyond := (kinds >= reach).nonzero()[0]):
             search.approximate.add(0)
             total[beyond] *= search.traversal.contains(step.values, bindings.take(beyond), entities[beyond])
         for chunk in search.chunks(reach):
             inside = ((kinds >= chunk[0]) & (kinds <= chunk[-1])).nonzero()[0]
-            scores = search.scores(step.values, bindings.take(first[chunk]))
+            scores = search.scores(step.values, bindings.take(firsts[chunk]))
             total[inside] *= scores[kinds[inside] - chunk[0], entities[inside]]
     return total
 
 
-@frozen(eq=False)
-class _Partial:
+class _Beam(NamedTuple):
     """Rows with a column for every answer variable. Those that are not yet fixed hold 0."""
 
     rows: Ids
     scores: Scores
     priorities: Scores
 
-    def take(self, places: Ids) -> _Partial:
-        return _Partial(self.rows[places], self.scores[places], self.priorities[places])
+    def take(self, places: Ids | slice) -> _Beam:
+        return _Beam(self.rows[places], self.scores[places], self.priorities[places])
 
-    def joined(self, other: _Partial) -> _Partial:
+    def joined(self, other: _Beam) -> _Beam:
         rows = np.concatenate([self.rows, other.rows])
-        return _Partial(rows, np.append(self.scores, other.scores), np.append(self.priorities, other.priorities))
+        return _Beam(rows, np.append(self.scores, other.scores), np.append(self.priorities, other.priorities))
+
+    def extended(self, column: int, scores: Scores, priorities: Scores, count: int) -> _Beam:
+        """At least the `count` best ways to fill `column` of a row. Both arrays are [rows, entities]."""
+        _, places, _ = HOST.leading(priorities.reshape(1, -1), count, ABOVE_ZERO)
+        owners, entities = np.divmod(places, priorities.shape[1])
+        rows = self.rows[owners]
+        rows[:, column] = entities
+        return _Beam(rows, scores[owners, entities], priorities[owners, entities])
+
+    def best(self, count: int, name_order: Ids) -> _Beam:
+        return self.take(np.lexsort((*name_order[self.rows].T[::-1], -self.priorities))[:count])
 
 
 def best_rows(search: Search, plan: Plan, answers: Sequence[Variable], count: int) -> tuple[Ids, Scores, float]:
@@ -56,28 +67,38 @@ def best_rows(search: Search, plan: Plan, answers: Sequence[Variable], count: in
 
     Only the last step depends on `count`, so it changes no score.
     """
-    frontier, mass = _Partial(np.zeros((1, len(answers)), np.int64), *np.ones((2, 1), np.float32)), 0.0
-    for step in plan:
-        is_last = step is plan[-1]
-        most = count if is_last else search.breadth()
-        # Stored beginnings would fill a single beam, and leave no room for predicted ones.
-        certain = uncertain = frontier.take(np.empty(0, np.int64))
-        for chunk in search.chunks(len(frontier.rows)):
-            before = frontier.take(chunk)
-            bindings = Bindings(len(chunk), dict(zip(answers, before.rows.T, strict=True)))
-            scores = search.scores(step.values, bindings) * before.scores[:, None]
-            priorities = scores if is_last else _guided(search, step, bindings, scores)
-            column, doubtful = answers.index(step.variable), priorities * (priorities < 1)
-            if is_last:
-                mass += float(doubtful.sum(dtype=np.float64))
-                uncertain = _extend(search, uncertain, before, column, scores, priorities, most)[0]
-                continue
-            uncertain, some_lost = _extend(search, uncertain, before, column, scores, doubtful, most)
-            certain, others_lost = _extend(search, certain, before, column, scores, priorities - doubtful, most)
-            if some_lost or others_lost:
+    beam = _Beam(np.zeros((1, len(answers)), np.int64), np.ones(1, np.float32), np.ones(1, np.float32))
+    *earlier, last = plan
+    for step in earlier:
+        beam = _advance(search, step, answers, beam)
+    best = beam.take(slice(0))
+    mass = 0.0
+    for part in map(beam.take, search.chunks(len(beam.rows))):
+        scores = search.scores(last.values, _bindings(part, answers)) * part.scores[:, None]
+        mass += float((scores * (scores < 1)).sum(dtype=np.float64))
+        best = best.joined(part.extended(answers.index(last.variable), scores, scores, count)).best(count, search.order)
+    return best.rows, best.scores, mass
+
+
+def _advance(search: Search, step: Step, answers: Sequence[Variable], beam: _Beam) -> _Beam:
+    """The best certain rows and the best uncertain ones. In one beam, the first would leave no room for the second."""
+    column, width = answers.index(step.variable), search.breadth()
+    kept = [beam.take(slice(0))] * 2
+    for part in map(beam.take, search.chunks(len(beam.rows))):
+        bindings = _bindings(part, answers)
+        scores = search.scores(step.values, bindings) * part.scores[:, None]
+        priorities = _guided(search, step, bindings, scores)
+        uncertain = priorities * (priorities < 1)
+        for kind, own in enumerate([priorities - uncertain, uncertain]):
+            found = kept[kind].joined(part.extended(column, scores, own, width + 1))
+            if len(found.rows) > width:
                 search.approximate.add(0)
-        frontier = certain.joined(uncertain)
-    return frontier.rows, frontier.scores, mass
+            kept[kind] = found.best(width, search.order)
+    return kept[0].joined(kept[1])
+
+
+def _bindings(beam: _Beam, answers: Sequence[Variable]) -> Bindings:
+    return Bindings(len(beam.rows), dict(zip(answers, beam.rows.T, strict=True)))
 
 
 def _guided(search: Search, step: Step, bindings: Bindings, scores: Scores) -> Scores:
@@ -86,16 +107,3 @@ def _guided(search: Search, step: Step, bindings: Bindings, scores: Scores) -> S
         if is_guide(part):
             scores = scores * np.maximum(search.scores(part.candidates, bindings), np.float32(1e-12))
     return scores
-
-
-def _extend(
-    search: Search, kept: _Partial, before: _Partial, column: int, scores: Scores, priorities: Scores, most: int
-) -> tuple[_Partial, bool]:
-    """The `most` best of `kept` and of the rows that fill `column` of one `before`, and whether there were more."""
-    places = HOST.leading(priorities.reshape(1, -1), most + 1, ABOVE_ZERO)[1]
-    owners, entities = np.divmod(places, priorities.shape[1])
-    rows = before.rows[owners]
-    rows[:, column] = entities
-    found = kept.joined(_Partial(rows, scores[owners, entities], priorities[owners, entities]))
-    order = np.lexsort((*search.order[found.rows].T[::-1], -found.priorities))
-    return found.take(order[:most]), len(order) > most
