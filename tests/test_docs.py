@@ -76,3 +76,12 @@ def test_the_error_shown_is_the_error_raised(world, cyle):
 def test_the_readme_shows_its_real_output(capsys):
     exec(blocks("README.md", "python")[0], {})
     assert capsys.readouterr().out == blocks("README.md", "text")[0]
+
+
+def test_the_traced_query_prints_what_each_stage_shows(capsys):
+    names = {}
+    for code, shown in zip(
+        blocks("docs/architecture.md", "python"), blocks("docs/architecture.md", "text"), strict=True
+    ):
+        exec(code, names)
+        assert capsys.readouterr().out == shown

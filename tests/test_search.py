@@ -144,6 +144,13 @@ def test_a_proof_names_its_bindings_facts_and_weakest_link(trip):
     ]
 
 
+def test_a_known_row_that_scores_0_is_proved_by_the_stored_facts(trip):
+    graph, _ = trip
+    query = folq.query("exists C: in(ann, C) and not in(bob, C) and of(C, ?X)")
+    (answer,) = query.answer(graph, predicting(graph, {("bob", "in", "rome"): 1}))
+    assert (answer.score, answer.why().bindings) == (0, {"C": "rome"})
+
+
 def test_a_yes_no_question_has_a_belief_but_is_true_only_when_known(trip):
     likely, impossible = (folq.query(text).answer(*trip) for text in ("in(ann, oslo)", "not in(ann, rome)"))
     assert (bool(likely), likely.score, str(likely)) == (False, 0.5, "not stored (score 0.500)")

@@ -11,6 +11,7 @@ from folq.backends.model import Model
 from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, as_formula, needs_absence
 from folq.compiler.program import Program
 from folq.engine.evaluators import evaluator_for
+from folq.engine.lineage import Claims, Lineage
 from folq.engine.search.scores import complement
 from folq.engine.witness import Witness, claims_of
 from folq.errors import FolqError
@@ -83,14 +84,18 @@ class Prover:
         lineage = evaluator.lineage(self.ids)
         row = dict(zip(self.program.answers, graph.entity_names.lookup(values).tolist(), strict=True))
         claims = [claims_of(plan, row) for plan in self.program.plans]
-
-        def merit(number: int) -> tuple[float, bool]:
-            score = prod(lineage.scores(claim)[0] for claim in claims[number])
-            return score, not needs_absence(self.program.conjuncts[number])
-
-        best = max(range(len(claims)), key=merit) if len(claims) > 1 else 0
+        best, score = self._best_plan(lineage, claims)
+        if score == 0:  # A known row whose score has underflowed. The stored facts still prove it.
+            lineage = Lineage(lineage.traversal)
+            best, _ = self._best_plan(lineage, claims)
         witness = Witness(lineage, claims[best], graph.entity_names.sort_keys)
         return self._in_names(witness, self.program.conjuncts[best], tuple(values), graph)
+
+    def _best_plan(self, lineage: Lineage, claims: Sequence[Sequence[Claims]]) -> tuple[int, float]:
+        """Its number and score. Of equals, one that needs no absent fact."""
+        scores = [float(prod(lineage.scores(claim)[0] for claim in steps)) for steps in claims]
+        best = max(range(len(scores)), key=lambda n: (scores[n], not needs_absence(self.program.conjuncts[n])))
+        return best, scores[best]
 
     def _in_names(self, witness: Witness, conjunct: Conjunct, row: tuple[str, ...], graph: Graph) -> Derivation:
         entities: dict[Term, str] = {term: graph.entities[entity] for term, entity in witness.values.items()}
