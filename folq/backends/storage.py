@@ -29,6 +29,7 @@ _SETTINGS, _NAMES, _WEIGHTS = _FILES = "settings.json", "names.json", "model.saf
 _INCOMING = ".folq-incoming"
 """Three files cannot be replaced in one step. So they arrive here in one, and count as the folder's until moved."""
 _HELD_OUT = "held_out"
+_DAMAGE = OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, SafetensorError
 _NO_MEMORY = re.compile("out of memory|allocate memory")
 """torch has a class for only some of these failures. The rest are a RuntimeError, as a wrong shape is."""
 
@@ -56,7 +57,8 @@ def check_destination(folder: Folder, overwrite: bool) -> None:
     path = Path(folder).expanduser().absolute()
     with writing(folder):
         present = path.exists() and any(not entry.name.startswith((SCRATCH_PREFIX, LOCK)) for entry in path.iterdir())
-        tempfile.TemporaryFile(dir=next(place for place in (path, *path.parents) if place.exists())).close()
+        nearest = next(place for place in (path, *path.parents) if place.exists())
+        tempfile.TemporaryFile(dir=nearest).close()  # Only writing shows whether one may.
     if present and not (holds_model(path) or (path / CHECKPOINT).exists()):
         raise ModelError(f"{folder} holds other files", hint="Choose a new or empty folder.")
     if present and not overwrite:
@@ -79,17 +81,7 @@ def writing(folder: Folder, hint: str = "Make room, or choose another folder.") 
 def reading(folder: Folder) -> Iterator[None]:
     try:
         yield
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RuntimeError,
-        MemoryError,
-        SafetensorError,
-    ) as error:
+    except (*_DAMAGE, MemoryError) as error:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or _NO_MEMORY.search(str(error)):
             hint = 'Free some or, in place of a GPU, use device="cpu" (--device cpu).'
             raise ModelError(f"ran out of memory while loading the model in {folder}", hint=hint) from error
@@ -111,9 +103,10 @@ def parts_of(model: Contents) -> dict[str, Any]:
 def contents_from(parts: dict[str, Any], path: Path, device: torch.device) -> Contents:
     """Whether or not they had checksums, parts that do not fit together are refused."""
     with reading(path):
-        settings, tensors = _checked(parts[_SETTINGS], path), dict(parts[_WEIGHTS])
+        settings = _checked(parts[_SETTINGS], path)
         name, sizes = settings["backend"], settings["sizes"]
         entities, relations = _vocabulary(parts[_NAMES]["entities"]), _vocabulary(parts[_NAMES]["relations"])
+        tensors = dict(parts[_WEIGHTS])
         held_out = tensors.pop(_HELD_OUT).numpy()
         check_facts(held_out, entities, relations)
         with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
@@ -133,7 +126,8 @@ def check_facts(facts: Ids, entities: Vocabulary, relations: Vocabulary) -> None
 
 def save_model(model: Contents, folder: Folder, overwrite: bool) -> None:
     check_destination(folder, overwrite)
-    path, parts = Path(folder).expanduser(), parts_of(model)
+    path = Path(folder).expanduser()
+    parts = parts_of(model)
     with writing(folder):
         path.mkdir(parents=True, exist_ok=True)
         _move_in(path)
@@ -146,7 +140,8 @@ def save_model(model: Contents, folder: Folder, overwrite: bool) -> None:
 
 
 def read_model(folder: Folder, device: str | None) -> Contents:
-    path, target = Path(folder).expanduser(), choose_device(device)
+    path = Path(folder).expanduser()
+    target = choose_device(device)
     with reading(folder):
         if _current(path, _SETTINGS).is_file():
             return contents_from(_read_parts(path), path, target)
@@ -194,7 +189,8 @@ def _checked(settings: Any, path: Path) -> dict[str, Any]:
 
 
 def _current(path: Path, name: str) -> Path:
-    return incoming if (incoming := path / _INCOMING / name).exists() else path / name
+    incoming = path / _INCOMING / name
+    return incoming if incoming.exists() else path / name
 
 
 def _move_in(path: Path) -> None:

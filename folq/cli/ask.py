@@ -15,7 +15,7 @@ from folq.render.export import export
 from folq.render.tables import printable_lines
 
 
-def ask(options: Namespace) -> None:
+def run_ask(options: Namespace) -> None:
     from_file = options.query == "-" or options.query.startswith("@")
     source, numbered = _read_queries(options.query) if from_file else ("", [(1, options.query)])
     if options.draw and len(numbered) > 1:
@@ -23,15 +23,15 @@ def ask(options: Namespace) -> None:
     with _naming_the_line(source, numbered):
         queries = [folq.query(text, options.union) for _, text in numbered]
         settings = {name: getattr(options, name) for name in ("top", "new_only", "min_score", "beam")}
-        graph, model = load_graph(options), load_model(options)
-        results = folq.answer_all(queries, graph, model, params=dict(options.param), **settings)
+        params = dict(options.param)
+        results = folq.answer_all(queries, load_graph(options), load_model(options), params=params, **settings)
     if options.draw:
         row_to_explain(results[0]).why().draw().save(options.draw)
     texts = [query.text for query in queries]
     if options.format == "table":
         for number, (text, answers) in enumerate(zip(texts, results, strict=True)):
             if from_file:
-                print("\n" * bool(number) + printable_lines(text))
+                print(printable_lines(f"\n{text}" if number else text))
             print(answers.to_text(why=options.why, colour=use_colour()))
         return
     print_data(export(options.format, results, options.why, texts if from_file else ()), end="")
@@ -48,7 +48,8 @@ def row_to_explain(answers: folq.Answers) -> folq.Answer:
 
 def _read_queries(argument: str) -> tuple[str, list[tuple[int, str]]]:
     path = Path("stdin" if argument == "-" else argument[1:]).expanduser()
-    numbered = list(split_queries(decode(sys.stdin.buffer.read() if argument == "-" else read_bytes(path), path)))
+    contents = sys.stdin.buffer.read() if argument == "-" else read_bytes(path)
+    numbered = list(split_queries(decode(contents, path)))
     if not numbered:
         raise folq.DataError(f"{path} has no query")
     return str(path), numbered

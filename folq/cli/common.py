@@ -17,13 +17,11 @@ from folq.cli.output import checked_stdout, print_error, print_message
 
 def add_graph_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", nargs="+", help="files, a folder, world, FB15k, FB15k-237 or NELL995")
-    reading = parser.add_argument_group("reading DATA")
-    reading.add_argument("--header", action=BooleanOptionalAction, help="whether a table's first row is a header")
-    reading.add_argument("--columns", metavar="H,R,T", help="head, relation and tail: names, or positions from 0")
-    reading.add_argument(
-        "--labels", metavar="FILE", action="append", help="a labels file or node table; may be repeated"
-    )
-    reading.add_argument("--label-column", metavar="NAME", help="the column of FILE that holds the labels")
+    add_option = parser.add_argument_group("reading DATA").add_argument
+    add_option("--header", action=BooleanOptionalAction, help="whether a table's first row is a header")
+    add_option("--columns", metavar="H,R,T", help="head, relation and tail: names, or positions from 0")
+    add_option("--labels", metavar="FILE", action="append", help="a labels file or node table; may be repeated")
+    add_option("--label-column", metavar="NAME", help="the column of FILE that holds the labels")
 
 
 def examples(commands: Iterable[str]) -> dict[str, Any]:
@@ -42,9 +40,9 @@ def load_model(options: Namespace) -> folq.Model | None:
 
 @contextmanager
 def shared_under_torchrun() -> Iterator[bool]:
-    """Only the leader prints."""
-    with folq.distributed() as leads, nullcontext() if leads else redirect_stdout(StringIO()):
-        yield leads
+    """Only the main process prints."""
+    with folq.distributed() as is_main, nullcontext() if is_main else redirect_stdout(StringIO()):
+        yield is_main
 
 
 def pair(text: str) -> tuple[str, str]:

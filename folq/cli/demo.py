@@ -15,9 +15,8 @@ def demo() -> None:
     located = [fact for fact in world.triples() if fact[1] == "city_in"]
     hidden = set(random.Random(0).sample(located, round(_HIDDEN_SHARE * len(located))))
     graph = folq.load(fact for fact in world.triples() if fact not in hidden)
-    print(
-        f"The world graph has {len(world):,} facts. We hide the country of {len(hidden)} random cities.\n", flush=True
-    )
+    print(f"The world graph has {len(world):,} facts. We hide the country of {len(hidden)} random cities.")
+    print(flush=True)  # Before training writes to stderr.
 
     model = folq.train(graph)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import folq
 from folq.api.evaluating import EVALUATED_SPLITS, STORED_FACTS
 from folq.api.sampling import sample
-from folq.cli.ask import ask as ask_command
+from folq.cli.ask import run_ask
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
 from folq.cli.demo import demo
 from folq.cli.output import print_data
@@ -20,7 +20,7 @@ from folq.graph.graph import SPLITS
 from folq.language.printing import printable
 from folq.render.export import WRITERS
 from folq.render.tables import printable_lines
-lazy from folq.cli.shell.loop import shell
+lazy from folq.cli.shell.loop import run_shell
 
 _EXAMPLES = {
     "ask": [
@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             add_graph_arguments(subparser)
         return subparser
 
-    ask = add("ask", ask_command, "answer a query, or many")
+    ask = add("ask", run_ask, "answer a query, or many")
     ask.add_argument("query", metavar="QUERY", help="a query; or @FILE, or - for stdin, with one on each line")
     ask.add_argument("--top", type=int, metavar="N", help="most rows (default: all stored ones and 10 predictions)")
     ask.add_argument("--new-only", action="store_true", help="leave out the stored answers")
@@ -62,7 +62,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ask.add_argument("--why", action="store_true", help="show the facts behind each row")
     ask.add_argument("--format", choices=("table", *WRITERS), default="table")
     ask.add_argument("--draw", metavar="FILE", help="draw the best prediction's proof: .svg, .png, .pdf or .dot")
-    shell = add("shell", _shell, "ask queries one after another, with completion and history")
+    shell = add(
+        "shell", lambda options: run_shell(options), "ask queries one after another, with completion and history"
+    )
     evaluate = add("eval", _evaluate, "measure a model on held-out facts")
     evaluate.add_argument("--split", choices=EVALUATED_SPLITS, help="default: test, or valid if there is none")
     evaluate.add_argument("--stored", choices=STORED_FACTS, default="train", help="facts that a backend may consult")
@@ -98,18 +100,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return run(parser, arguments)
 
 
-def _shell(options: Namespace) -> int:
-
-    return shell(options)
-
-
 def _evaluate(options: Namespace) -> None:
-    with shared_under_torchrun() as leads:
-        graph, model = load_graph(options), folq.load_model(options.model, options.device)
+    with shared_under_torchrun() as is_main:
+        graph = load_graph(options)
+        model = folq.load_model(options.model, options.device)
         settings = {name: getattr(options, name) for name in ("split", "stored", "union", "per_shape", "beam")}
         result = folq.evaluate(model, graph, **settings)
         print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
-    if options.report and leads:
+    if options.report and is_main:
         folq.report(model, options.report, result)
 
 

@@ -26,20 +26,22 @@ def reproduce(options: Namespace) -> None:
         raise folq.FolqError(f"--seeds must be 1 or more, not {options.seeds}")
     for name in options.model:
         backend_class(name)  # A misspelt last model must not cost the runs before it.
-    graph, settings, rows = load_graph(options), training_settings(options), list[_Row]()
+    graph = load_graph(options)
     benchmark = benchmark_of(graph)
+    rows: list[_Row] = []
     for name in options.model:
         runs = []
         for seed in range(options.seeds):
             out = options.out and Path(options.out, f"{name}-{seed}")
-            model = folq.train(graph, name, seed=seed, out=out, resume=bool(out), **settings)
+            model = folq.train(graph, name, seed=seed, out=out, resume=bool(out), **training_settings(options))
             runs.append(_figures(model, graph))
         rows.append((name, {column: f"{fmean(run[column] for run in runs):.1f}" for column in runs[0]}))
         if len(runs) > 1:
             rows.append(("  standard deviation", {c: f"{stdev(run[c] for run in runs):.2f}" for c in runs[0]}))
         rows += _published(benchmark, name)
-    split, recipe = "test" if "test" in graph.splits else "valid", options.preset or "default"
-    print(f"MRR in % on {split}, with the {recipe} recipe and {options.seeds} seed{'s' * (options.seeds > 1)}")
+    split = "test" if "test" in graph.splits else "valid"
+    seeds = "1 seed" if options.seeds == 1 else f"{options.seeds} seeds"
+    print(f"MRR in % on {split}, with the {options.preset or 'default'} recipe and {seeds}")
     for columns in _TABLES:
         _print_table(columns, rows)
     if benchmark:

@@ -26,12 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder for the model")
     parser.add_argument("--overwrite", action="store_true", help="replace the model that is in DIR")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in DIR, if it has one")
-    parser.add_argument(
-        "--model",
-        default=DEFAULT_MODEL,
-        metavar="NAME",
-        help="fuzzy (the default), bidag, cyle, gqe, query2box, betae, cone or a plug-in",
-    )
+    models = "fuzzy (the default), bidag, cyle, gqe, query2box, betae, cone or a plug-in"
+    parser.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME", help=models)
     add_training_arguments(parser)
     parser.add_argument("--seed", type=int, default=0, metavar="S")
     parser.add_argument("--no-eval", action="store_true", help="skip all evaluation, during training and after it")
@@ -41,7 +37,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 @shared_under_torchrun()
 def _train(options: Namespace) -> None:
-
     # Before a large graph is read.
     current_group().from_main(lambda: check_destination(options.out, options.overwrite or options.resume))
     graph = load_graph(options)

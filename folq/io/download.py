@@ -47,7 +47,8 @@ def cache_folder() -> Path:
 
 def fetch(name: str) -> Path:
     """The benchmark's folder in the cache. It appears there only whole and checked."""
-    benchmark, cache = BENCHMARKS[name], cache_folder()
+    benchmark = BENCHMARKS[name]
+    cache = cache_folder()
     folder, archive = cache / benchmark.folder, cache / "KG_data.zip"
     if folder.is_dir():
         return folder

@@ -5,8 +5,8 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from io import StringIO
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, Protocol
 
 from folq.durable import replacing
@@ -26,7 +26,8 @@ class Exportable(Protocol):
 
 def export(style: str, results: Sequence[Exportable], why: bool, queries: Sequence[str] = ()) -> str:
     """All the results' rows as one table. With `queries`, each row begins with its query's text."""
-    columns, rows = dict[str, None](), list[Row]()
+    columns: dict[str, None] = {}
+    rows: list[Row] = []
     added = {"query"} if queries else set()
     added |= {"why"} if why else set()
     for number, answers in enumerate(results):
@@ -37,8 +38,8 @@ def export(style: str, results: Sequence[Exportable], why: bool, queries: Sequen
             table["why"] = [answer.why().to_dict() if style == "json" else str(answer.why()) for answer in answers]
         columns |= dict.fromkeys(table)
         rows += (dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True))
-    figures = [name for name in ("score", "known", "by_absence", *["why"] * why) if name in columns]
-    return WRITERS[style]([*(name for name in columns if name not in figures), *figures], rows)
+    last = ("score", "known", "by_absence", "why") if why else ("score", "known", "by_absence")
+    return WRITERS[style](sorted(columns, key=lambda name: last.index(name) if name in last else -1), rows)
 
 
 def _as_json(columns: Sequence[str], rows: Sequence[Row]) -> str:
@@ -47,12 +48,11 @@ def _as_json(columns: Sequence[str], rows: Sequence[Row]) -> str:
 
 
 def _as_csv(columns: Sequence[str], rows: Sequence[Row]) -> str:
-    # With lines that end in \n alone, older Pythons leave a cell's \r unquoted, and a spreadsheet starts a row there.
-    lines: list[str] = []
-    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
+    text = StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(columns)
     writer.writerows([_as_text(row.get(name)) for name in columns] for row in rows)
-    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+    return text.getvalue()
 
 
 WRITERS = {"csv": _as_csv, "json": _as_json}

@@ -25,7 +25,8 @@ _MOST_NAMES = 50
 class Highlighter(Lexer):
     def lex_document(self, document: Document) -> Callable[[int], StyleAndTextTuples]:
         def fragments(number: int) -> StyleAndTextTuples:
-            line, done = document.lines[number], 0
+            line = document.lines[number]
+            done = 0
             parts: StyleAndTextTuples = []
             for token in tokens(line):
                 parts += [("", line[done : token.start]), (_STYLES.get(token.kind, ""), token.text)]
@@ -55,8 +56,8 @@ class Names(Completer):
 
     def _in_query(self, text: str) -> Iterator[Completion]:
         found = tokens(text)
-        variables, start = _variables(found), _start_of_term(found)
-        if start is not None:  # All that follows is one name, spaces and all.
+        variables = _variables(found)
+        if (start := _start_of_term(found)) is not None:  # All that follows is one name, spaces and all.
             typed = text[start:].lstrip()
             yield from (Completion(name, -len(typed)) for name in variables if name.startswith(typed) and name != typed)
             if not typed.startswith(("?", "$")):
@@ -74,7 +75,8 @@ def _start_of_term(found: list[Token]) -> int | None:
     for before, token in zip([None, *found], found, strict=False):
         opens_atom = token.kind == "OPEN" and before is not None and before.kind in QUOTED | {"BARE", "PARAMETER"}
         if opens_atom or token.kind in ("_EQUAL", "_UNEQUAL") or (token.kind == "_COMMA" and start is not None):
-            start, in_atom = token.start + len(token.text), token.kind in ("OPEN", "_COMMA")
+            start = token.start + len(token.text)
+            in_atom = token.kind in ("OPEN", "_COMMA")
         elif token.kind == "CLOSE" or (start is not None and not in_atom and token.kind in KEYWORDS):
             start = None
     return start

@@ -19,13 +19,13 @@ from folq.cli.shell.session import Session
 from folq.language.tokens import is_unfinished, split_queries, tokens
 
 
-def shell(options: Namespace) -> int:
-    graph, model = load_graph(options), load_model(options)
-    session, is_typed, status = Session(graph, model, options), sys.stdin.isatty(), 0
-    if is_typed:
-        answers = f"the {model.name} model" if model else "no model, so stored answers only"
-        print(f"{len(graph):,} facts and {answers}. :help lists the commands.")
-    for text in _typed(graph) if is_typed else _piped():
+def run_shell(options: Namespace) -> int:
+    session = Session(load_graph(options), load_model(options), options.union, options.beam)
+    if is_typed := sys.stdin.isatty():
+        answers = f"the {session.model.name} model" if session.model else "no model, so stored answers only"
+        print(f"{len(session.graph):,} facts and {answers}. :help lists the commands.")
+    status = 0
+    for text in _typed(session.graph) if is_typed else _piped():
         try:
             session.run(text)
         except folq.FolqError as error:

@@ -1,9 +1,10 @@
 """What the shell does with each thing that is typed."""
 
 import inspect
-from argparse import Namespace
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+
+from attrs import Factory, define
 
 import folq
 from folq.cli.ask import row_to_explain
@@ -28,13 +29,17 @@ def command_help() -> dict[str, list[str]]:
     return {name: (inspect.getdoc(method) or "").split("  ") for name, method in _COMMANDS.items()}
 
 
+@define
 class Session:
-    def __init__(self, graph: folq.Graph, model: folq.Model | None, options: Namespace) -> None:
-        self.graph, self.model, self.union, self.beam = graph, model, options.union, options.beam
-        self.params, self.new_only = dict[str, str](), False
-        self.most: int | None = None
-        self._query: folq.Query | None = None
-        self._answers: folq.Answers | None = None
+    graph: folq.Graph
+    model: folq.Model | None
+    union: str
+    beam: int | None
+    params: dict[str, str] = Factory(dict)
+    new_only: bool = False
+    most: int | None = None
+    _query: folq.Query | None = None
+    _answers: folq.Answers | None = None
 
     def run(self, text: str) -> None:
         """A query or a command."""
@@ -49,14 +54,13 @@ class Session:
             print(result)
 
     def _answer(self, text: str) -> str:
-        self._query, self._answers = folq.query(text, self.union), None
-        settings: dict[str, Any] = {"top": self.most, "new_only": self.new_only, "beam": self.beam}
-        self._answers = answers = self._query.answer(
-            self.graph, self.model, params=self._params(self._query), **settings
-        )
+        self._query = query = folq.query(text, self.union)
+        self._answers = None  # If this query fails, the last one's rows must not pass for its own.
+        ask = partial(query.answer, self.graph, self.model, params=self._params(query))
+        self._answers = answers = ask(top=self.most, new_only=self.new_only, beam=self.beam)
         table = answers.to_text(self.most or _ROWS_SHOWN, colour=use_colour(), numbered=True)
         if self.most is None and len(answers) > _ROWS_SHOWN:
-            return f"{table}\n:top N shows more{', and :new only the predictions' * bool(self.model)}."
+            return f"{table}\n:top N shows more{', and :new only the predictions' if self.model else ''}."
         return table
 
     @_command
@@ -67,9 +71,8 @@ class Session:
             for name in names.find(_unquoted(text), 15):
                 readable, label = names.readable(name), names.aliases.label(name)
                 is_literal = names.aliases.literal_text(name) is not None
-                rows.append(
-                    ("literal" if is_literal else kind, quote(readable), label * (label not in (name, readable)))
-                )
+                remark = "" if label in (name, readable) else label
+                rows.append(("literal" if is_literal else kind, quote(readable), remark))
         return Table(("kind", "write", ""), rows) if rows else "no such name"
 
     @_command
