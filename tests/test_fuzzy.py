@@ -17,7 +17,7 @@ from folq.backends.fuzzy import vectors
 from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.feature_names import LATEST, FeatureNames
 from folq.backends.fuzzy.features import FeatureExtractor
-from folq.backends.fuzzy.walks import MEASURE_NAMES, MEASURES, Adjacency, find_paths
+from folq.backends.fuzzy.walks import MEASURE_NAMES, MEASURES, Adjacency
 from folq.cli.main import main
 from folq.engine.exact import answer_sets
 from folq.evaluation.hardness import missing_links
@@ -28,6 +28,7 @@ from folq.evaluation.splits import learnable, with_valid
 from folq.graph.edges import Edges
 from folq.graph.sets import Sets
 from folq.training.fuzzy import rules
+from folq.training.fuzzy.paths import find_paths
 from folq.training.fuzzy.rules import mine_rules
 
 NEIGHBOURS = "exists V: borders(Brazil, V) and speaks(V, ?L)"

@@ -23,12 +23,8 @@ SUREST_RULE, DIRECT_LINKS, CHANNELS = range(RULE_CHANNELS, RULE_CHANNELS + 3)
 """What the walks add up for a target: each measure for each length of rule, then these two."""
 STORED = -1e4
 """The score given to a stored target, so that a softmax shares out over the absent ones."""
-_HUB = 200  # After its first step, a path does not enter a larger group: it would cost much and say little.
-_BRANCHES_TRIED = 32  # Of each first step, when looking for paths of three.
-_LAST_STEPS = 1 << 14  # Into the target, at most.
-_MOST_WORK = 1 << 16  # For the paths of one example, in edges read. A dense graph has millions of such paths.
-_WORK_PER_PATH = 8
-_SLOTS = 1 << 12
+HUB = 200  # After its first step, a path does not enter a larger group: it would cost much and say little.
+_BINS = 1 << 12
 
 
 class Adjacency(NamedTuple):
@@ -91,7 +87,7 @@ def _step(graph: Any, relation: int, source: int, depth: int, size: int, reached
     for i in range(size):
         entity = reached[depth, i]
         start, count = _group(graph, entity, relation)
-        if count == 0 or (depth > 0 and count > _HUB):
+        if count == 0 or (depth > 0 and count > HUB):
             continue
         paths, chance, back = mass[depth, entity, 0], mass[depth, entity, 1] / np.float32(count), mass[depth, entity, 2]
         for edge in range(start, start + count):
@@ -150,18 +146,18 @@ def _dot(left: Any, right: Any) -> Any:
 def _choose(log_shares: Any, strength: Any, floor: float, keys: Any, chosen: Any, most: int) -> int:
     """Put at most about `most` of the likeliest targets first in `chosen`, and return how many."""
     count = 0
-    histogram = np.zeros(_SLOTS, np.int64)
+    histogram = np.zeros(_BINS, np.int64)
     for entity in range(len(log_shares)):
         key = log_shares[entity]
         if strength[entity] > 1e-6 and key > STORED / 2:
             key = np.log(np.exp(key) + strength[entity])
         if key > floor:
-            chosen[count], keys[count] = entity, int(max(key / floor, 0) * (_SLOTS - 1))
+            chosen[count], keys[count] = entity, int(max(key / floor, 0) * (_BINS - 1))
             histogram[keys[count]] += 1
             count += 1
     # Whole bins are taken or left, so that the order of ids cannot matter.
     cut = taken = 0
-    while cut < _SLOTS and taken + histogram[cut] <= most:
+    while cut < _BINS and taken + histogram[cut] <= most:
         taken += histogram[cut]
         cut += 1
     taken = 0
@@ -228,114 +224,11 @@ def describe_roles(
     for i in prange(len(entities)):
         own, degree, by_presence, by_degree = profiled[relations[i]], 0.0, 0.0, 0.0
         for group in range(first[entities[i]], first[entities[i] + 1]):
-            degree += log_degrees[group] * (others[group] == relations[i])
+            if others[group] == relations[i]:
+                degree = log_degrees[group]
             by_presence += profiles[0, own, profiled[others[group]]]
             by_degree += profiles[1, own, profiled[others[group]]] * log_degrees[group]
         out[0, i], out[1, i], out[2, i] = degree, by_presence, by_degree
-
-
-@njit
-def _scrambled(number: int) -> int:
-    """Knuth's multiplicative hash."""
-    return number * 2654435761 >> 12
-
-
-@njit
-def _tally(keys: Any, sums: Any, key: int, paths: float, chance: float, back: float) -> None:
-    """Add to a small hash table. A full one drops the entry."""
-    for probe in range(8):
-        slot = (_scrambled(key) + probe) & (_SLOTS - 1)
-        if keys[slot] == key or keys[slot] < 0:
-            keys[slot] = key
-            sums[slot, 0] += paths
-            sums[slot, 1] += chance
-            sums[slot, 2] += back
-            return
-
-
-@njit
-def _paths_between(
-    graph: Any, radix: int, source: int, relation: int, target: int, last: Any, finals: Any, keys: Any, sums: Any
-) -> None:
-    """Tally the paths that join the two ends of a stored edge without using it. `last` ends as it began, at -1."""
-    count = 0
-    for group in range(graph.first[target], graph.first[target + 1]):
-        final = graph.relations[group] ^ 1
-        fan_in = max(1, graph.counts[group] - (final == relation))
-        for edge in range(graph.starts[group], graph.starts[group] + graph.counts[group]):
-            before, fan = graph.targets[edge], round(1 / graph.back[edge])
-            if before == source and final != relation:
-                _tally(keys, sums, (final + 1) * radix * radix, 1.0, 1 / fan, 1 / fan_in)
-            elif before != source and before != target and fan <= _HUB and count < len(finals):
-                # For each entity, a linked list of the last steps that lead from it.
-                finals[count, 0], finals[count, 1], finals[count, 2] = final + 1, fan, fan_in
-                finals[count, 3], finals[count, 4], last[before] = last[before], before, count
-                count += 1
-    work, groups = 0, graph.first[source + 1] - graph.first[source]
-    for length in (2, 3):
-        for turn in range(groups):
-            # Each example starts somewhere else, so that running out of work favours no relation.
-            group = graph.first[source] + (turn + _scrambled(source + 7919 * target + relation)) % groups
-            fan = max(1, graph.counts[group] - (graph.relations[group] == relation))
-            stride = 1 if length == 2 else 1 + (fan - 1) // _BRANCHES_TRIED
-            prefix = (graph.relations[group] + 1) * radix * radix
-            for first in range(graph.starts[group], graph.starts[group] + graph.counts[group], stride):
-                if work > _MOST_WORK:
-                    break
-                middle, back = graph.targets[first], graph.back[first]
-                if length == 2:
-                    link = last[middle]
-                    while link >= 0:
-                        key = prefix + finals[link, 0] * radix
-                        _tally(keys, sums, key, 1.0, 1 / (fan * finals[link, 1]), back / finals[link, 2])
-                        link = finals[link, 3]
-                        work += _WORK_PER_PATH
-                    continue
-                if middle == source or middle == target:  # noqa: SIM109
-                    continue
-                for second in range(graph.first[middle], graph.first[middle + 1]):
-                    width = graph.counts[second]
-                    if width > _HUB or work > _MOST_WORK:
-                        continue
-                    work += width
-                    for edge in range(graph.starts[second], graph.starts[second] + width):
-                        link = last[graph.targets[edge]]
-                        while link >= 0:
-                            key = prefix + (graph.relations[second] + 1) * radix + finals[link, 0]
-                            chance = stride / (fan * width * finals[link, 1])
-                            chance_back = stride * back * graph.back[edge] / finals[link, 2]
-                            _tally(keys, sums, key, float(stride), chance, chance_back)
-                            link = finals[link, 3]
-                            work += _WORK_PER_PATH
-    for link in range(count):
-        last[finals[link, 4]] = -1
-
-
-@cached_kernel
-def find_paths(graph: Any, radix: int, examples: Any, found: Any, measured: Any, threads: int) -> None:
-    """For each (source, relation, target), the rules that a walk most likely follows, and their measures.
-
-    A rule is a number whose digits in base `radix` are its relations plus 1. Unused places in `found` are left.
-    """
-    for thread in prange(threads):
-        last, finals = np.full(len(graph.first), -1), np.empty((_LAST_STEPS, 5), np.int64)
-        keys, sums = np.empty(_SLOTS, np.int64), np.empty((_SLOTS, MEASURES))
-        for row in range(thread, len(examples), threads):
-            for slot in range(_SLOTS):
-                keys[slot], sums[slot, 0], sums[slot, 1], sums[slot, 2] = -1, 0, 0, 0
-            _paths_between(graph, radix, examples[row, 0], examples[row, 1], examples[row, 2], last, finals, keys, sums)
-            for slot in range(_SLOTS):
-                place = found.shape[1]  # An insertion sort that keeps the best few.
-                while place > 0 and measured[row, place - 1, 1] < sums[slot, 1]:
-                    place -= 1
-                    if place + 1 < found.shape[1]:
-                        found[row, place + 1] = found[row, place]
-                        for measure in range(MEASURES):
-                            measured[row, place + 1, measure] = measured[row, place, measure]
-                if place < found.shape[1]:
-                    found[row, place] = keys[slot]
-                    for measure in range(MEASURES):
-                        measured[row, place, measure] = sums[slot, measure]
 
 
 @cached_kernel
@@ -350,7 +243,8 @@ def measure_exposure(graph: Any, steps: Any, sources: Any, shares: Any, out: Any
                     if count:
                         edge = start + ((i + depth * 7919) * 2654435761 >> 8) % count
                         entity, back = graph.targets[edge], back * graph.back[edge]
-                    paths *= 0 if entity == sources[i] or (depth > 0 and count > _HUB) else count
+                    is_blocked = entity == sources[i] or (depth > 0 and count > HUB)
+                    paths = 0 if is_blocked else paths * count
             out[rule, 0] += paths * shares[i]
             out[rule, 1] += paths > 0
             out[rule, 2] += paths * back * shares[i]

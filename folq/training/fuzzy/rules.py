@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Adjacency, find_paths, measure_exposure
+from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES, Adjacency, measure_exposure
 from folq.backends.kernels.launch import kernel_threads
 from folq.graph.directions import inverse
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
+from folq.training.fuzzy.paths import find_paths
 
 _PATHS_PER_EDGE = 48
 _RULES_WEIGHED, _RULES_KEPT = 384, 64  # For each directed relation.
