@@ -14,7 +14,7 @@ from torch import Tensor
 from folq.backends.devices.hardware import upload
 from folq.backends.fuzzy.feature_names import FeatureNames
 from folq.backends.fuzzy.predictor import LinkPredictor
-from folq.backends.fuzzy.vectors import product, products_with, sums_over, with_new_entities
+from folq.backends.fuzzy.vectors import product, products_with, softmax_in_place, sums_over, with_new_entities
 from folq.backends.fuzzy.walks import (
     CHANNELS,
     MEASURE_NAMES,
@@ -133,7 +133,7 @@ class FeatureExtractor:
         irreflexive = (~self._reflexive[relations]).nonzero()[0]
         scores[irreflexive, sources[irreflexive]] = STORED
         top_score = scores.amax(1)
-        log_shares = torch.log_softmax(scores, 1, out=scores if scores.is_cpu else None)
+        log_shares = softmax_in_place(scores, log=True)
         top_share, zeros = log_shares.amax(1), scores.new_zeros(len(sources))
         absent_total = (top_score - top_share).clamp(min=-50)
         stored_mass = zeros.index_add(0, holders, (stored_scores - absent_total[holders]).clamp(max=50).exp())

@@ -53,6 +53,12 @@ def _packed_products(queries: Tensor, packed: list[Tensor], count: int) -> Tenso
     return torch.from_numpy(out)
 
 
+def softmax_in_place(scores: Tensor, log: bool = False) -> Tensor:
+    """Of each row. Only a CPU overwrites `scores`, as fresh pages are slow there."""
+    softmax = torch.log_softmax if log else torch.softmax
+    return softmax(scores, 1, out=scores if scores.is_cpu else None)
+
+
 def sums_over(table: Tensor, sets: Sets, weights: Tensor | None = None) -> Tensor:
     """Each set's sum of rows of `table`, which `weights` scales. The rows are never gathered."""
     members, starts = torch.tensor(sets.members()), torch.from_numpy(sets.counts.cumsum() - sets.counts)
