@@ -32,7 +32,7 @@ def calibrate(
     """Returns the number of steps that it took."""
     calibrator.source_scale.fit(examples.sources)
     calibrator.pair_scale.fit(examples.candidates.features)
-    calibrator.target_scale.fit(examples.others.features[:, 1:])
+    calibrator.target_scale.fit(examples.others.features)
     loss = _Loss(calibrator, examples, held_out_share)
     networks = [parameter for parameter in calibrator.parameters() if parameter is not calibrator.relations]
     optimisers = Adam(networks, _BETA2, _DECAY), Adam([calibrator.relations], _BETA2, _RELATION_DECAY)
@@ -69,9 +69,9 @@ class _Loss:
         odds = calibrator.candidates(sources, relations, owners, examples.candidates.features[places])
         total = self._surprise(odds, examples.candidates, places)
         owners, places = map(torch.tensor, self.others.take(rows).pairs())
-        features, (offsets, slopes) = examples.others.features[places], calibrator.line(sources, relations)
-        odds = offsets[owners] + slopes[owners] * features[:, 0]
-        odds = odds + calibrator.target_offsets(features[:, 1:])
+        offsets, slopes = calibrator.line(sources, relations)
+        odds = offsets[owners] + slopes[owners] * examples.others.log_shares[places]
+        odds = odds + calibrator.target_offsets(examples.others.features[places])
         return total + self._surprise(odds, examples.others, places)
 
     def _surprise(self, odds: Tensor, links: SampledLinks, places: Tensor) -> Tensor:
