@@ -10,6 +10,7 @@ import torch
 from attrs import frozen
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from folq.backends.devices.hardware import upload
 from folq.backends.fuzzy.feature_names import FeatureNames
@@ -149,15 +150,18 @@ class FeatureExtractor:
 
     def _candidates(self, sources: Ids, relations: Ids, stored: Sets, log_shares: Tensor) -> tuple[Ids, Ids, Tensor]:
         """The row and the target of each, and what the kernel found out about it."""
-        count, own, unit = self.edges.entity_count, self._table[sources], torch.nn.functional.normalize
+        count, own = self.edges.entity_count, self._table[sources]
         backward = product(self._relations[inverse(relations)], own, conjugate_left=True)
-        probes = torch.stack([backward, unit(sums_over(self._table, stored, self._inverse_norms)), unit(own)], 1)
+        stored_centre = normalize(sums_over(self._table, stored, self._inverse_norms))
+        probes = torch.stack([backward, stored_centre, normalize(own)], 1)
         offsets = np.append(0, np.minimum(count, _CANDIDATES + _CANDIDATES_PER_STORED_TARGET * stored.counts).cumsum())
-        targets, found = np.full(offsets[-1], -1), np.empty((offsets[-1], CHANNELS + probes.shape[1]), np.float32)
+        targets = np.full(offsets[-1], -1)
+        found = np.empty((offsets[-1], CHANNELS + probes.shape[1]), np.float32)
         floor = -math.log(count) - 20 * _CANDIDATES / count  # An even share or, in a small graph, far less.
         inputs = self._table.numpy(), sources, relations, log_shares.numpy(), probes.numpy(), max(floor, STORED / 4)
-        with kernel_threads() as threads:
-            if len(self._scratch.mass) < (threads := min(threads, len(sources), max(2, _SCRATCH_ENTITIES // count))):
+        with kernel_threads() as available:
+            threads = min(available, len(sources), max(2, _SCRATCH_ENTITIES // count))
+            if len(self._scratch.mass) < threads:
                 self._scratch = Scratch.of(threads, count)
             describe_candidates(self._adjacency, self._rules, self._scratch, *inputs, offsets, targets, found, threads)
         places = (targets >= 0).nonzero()[0]
