@@ -65,8 +65,9 @@ def flat(tensors):
     return np.concatenate([tensor.detach().cpu().numpy().ravel() for tensor in tensors])
 
 
-def weights_after(steps, name, device, **options):
-    return flat(train(name, device, steps=steps, batch_size=512, precision="fp32", **options).backend.parameters())
+def weights_after(steps, name, device):
+    sizes = {"dim": 16} | ({"dropout": 0.1} if name == "cone" else {})
+    return flat(train(name, device, steps=steps, batch_size=512, precision="fp32", sizes=sizes).backend.parameters())
 
 
 def spying_on(owner, name):
@@ -182,7 +183,7 @@ def against_plain_steps(label, found, weights):
 
 
 def recorded_steps(name, device):
-    weights = partial(weights_after, name=name, device=device, sizes={"dropout": 0.1} if name == "cone" else None)
+    weights = partial(weights_after, name=name, device=device)
     with spying_on(_Recording, "replay") as replay:
         found = weights(12)
     assert replay.called, "no step was replayed: it waits for the device"

@@ -17,7 +17,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 
 from device_checks import checks_for
 
@@ -27,10 +27,10 @@ THREADS = 2 if os.cpu_count() > 2 else 1
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
 
 
-def run_here(name, device, seconds):
+def run_here(name, device, until):
     """Whether every figure of the check is within its bound."""
     faulthandler.enable()
-    faulthandler.dump_traceback_later(seconds, exit=True)
+    faulthandler.dump_traceback_later(max(1, until - time()), exit=True)  # It shows where a check hangs.
     check, surroundings = checks_for(device)[name], nullcontext()
     if device == "simulated":
         sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -68,7 +68,7 @@ def run_all(names, device, seconds):
         if allowed < 1:
             return "NOT RUN"
         launcher = TORCHRUN if name.startswith("processes") else []
-        command = [sys.executable, *launcher, __file__, device, f"--here={name}", f"--minutes={allowed / 60}"]
+        command = [sys.executable, *launcher, __file__, device, f"--here={name}", f"--until={time() + allowed}"]
         verdict, log = run_apart(command, allowed + RESERVE / 2)
         if verdict == "FAILED" and monotonic() - started >= allowed:
             verdict = "TIMED OUT"
@@ -89,9 +89,10 @@ def main():
     parser.add_argument("--only", nargs="+", default=[""], metavar="WORD", help="checks whose names have one of these")
     parser.add_argument("--minutes", type=float, default=8)
     parser.add_argument("--here", help=SUPPRESS)
+    parser.add_argument("--until", type=float, help=SUPPRESS)
     options = parser.parse_args()
     if options.here:
-        return run_here(options.here, options.device, 60 * options.minutes)
+        return run_here(options.here, options.device, options.until)
     names = [name for name in checks_for(options.device) if any(word in name for word in options.only)]
     if not names:
         parser.error(f"no such check; there are: {', '.join(checks_for(options.device))}")
