@@ -15,7 +15,7 @@ from folq.backends.cache import ArrayCache
 from folq.backends.devices.arrays import ABOVE_ZERO, best_of_each
 from folq.backends.devices.host import Arrays
 from folq.backends.protocol import Rows, Scores
-from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Project, Ref, Same, Whether, walk
+from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Project, Ref, Same, Whether
 from folq.engine.relations import ScoredRelations
 from folq.engine.traversal import ONE_ROW, Bindings, Traversal
 from folq.graph.sets import Ids
@@ -186,7 +186,14 @@ def is_guide(node: Node) -> TypeGuard[Each]:
     return isinstance(node, Each) and isinstance(node.body, Everything)
 
 
-def _can_weaken(node: Node) -> bool:
+def _can_weaken(node: Node, is_negated: bool = False) -> bool:
     """Whether uncertain links could lower the score of an exact answer."""
-    negated = (part.operand for part in walk(node) if isinstance(part, Complement))
-    return any(isinstance(part, Project) for operand in negated for part in walk(operand))
+    match node:
+        case Project(source):
+            return is_negated or _can_weaken(source)
+        case Complement(operand):
+            return _can_weaken(operand, is_negated=True)
+        case Anchor() | Ref() | Everything() | Same() | Whether() | Intersect() | Each():
+            return any(_can_weaken(operand, is_negated) for operand in node.operands)
+        case _:
+            assert_never(node)
