@@ -2,7 +2,7 @@
 
 from folq.api.answers import Answer, Answers
 from folq.api.distribution import distributed
-from folq.api.evaluating import Evaluation, evaluate, report
+from folq.api.evaluating import Evaluation, LinkEvaluation, evaluate, evaluate_links, report
 from folq.api.graph import Graph, load
 from folq.api.models import load_model
 from folq.api.proofs import Fact, Proof
@@ -34,6 +34,7 @@ __all__ = [
     "Fact",
     "FolqError",
     "Graph",
+    "LinkEvaluation",
     "Metrics",
     "Model",
     "ModelError",
@@ -46,6 +47,7 @@ __all__ = [
     "answer_all",
     "distributed",
     "evaluate",
+    "evaluate_links",
     "load",
     "load_model",
     "query",

@@ -5,7 +5,7 @@ from attrs import evolve
 import folq
 from folq.backends.devices.arrays import HOST
 from folq.backends.protocol import Exact, LinkBackend, QueryBackend
-from folq.engine.evaluators import neural
+from folq.engine.evaluators import evaluator_for, neural
 from folq.evaluation.protocol import measure
 from folq.evaluation.ranking import filtered_ranks
 from folq.evaluation.sampler import Queries
@@ -52,7 +52,7 @@ def test_answers_are_averaged_within_a_query_first():
     graph = folq.load([(a, "r", b) for a, b in zip("abcd", "bcde", strict=True)])
     model = folq.Model("fixed", Fixed([5, 4, 3, 2, 1]), {}, graph.entity_names, graph.relation_names, None)
     queries = Queries.of("1p", np.zeros((2, 2), np.int64), Sets.from_lists([[0, 1, 3], [4]]))  # Ranks 1, 1, 2 and 5.
-    metrics = measure(model, graph, graph.edges(), [queries])["1p"]
+    metrics = measure(evaluator_for(model, graph, graph.edges()), [queries])["1p"]
     assert [metrics.mrr, metrics.hits1, metrics.hits3, metrics.hits10] == pytest.approx(
         [(2.5 / 3 + 0.2) / 2, 1 / 3, 0.5, 1]
     )

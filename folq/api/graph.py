@@ -1,18 +1,21 @@
 """`folq.load`, and the graph that it gives."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from folq.errors import DataError, UnknownName
+from folq.evaluation.splits import are_among, choose_held_out, in_name_order
 from folq.graph import graph as core
 from folq.graph.arguments import holds_values
 from folq.graph.builder import GraphBuilder
 from folq.graph.directions import directed
+from folq.graph.sets import Ids
 from folq.graph.terms import IS_ITSELF, as_term
 from folq.graph.values import Value, cell_name, cell_text, name_of_plain
 from folq.io import loading, saved
@@ -26,6 +29,9 @@ from folq.render.tables import Page
 
 class Graph(core.Graph):
     """Made by `folq.load`. Queries see the facts of all splits; training sees only `train`."""
+
+    split_from: core.Graph | None = None
+    """For the test part that `split` gives: both parts, so that an evaluation has the facts that were trained on."""
 
     @classmethod
     def from_names(cls, splits: Mapping[str, Sequence[Sequence[str]]]) -> Graph:
@@ -71,6 +77,28 @@ class Graph(core.Graph):
         lines += [f"{entities[entity]} {IS_ITSELF} {entities[entity]} .\n" for entity in self.unlinked()]
         return "".join(lines)
 
+    def split(self, share: float = 0.1, relations: Iterable[str] | None = None, seed: int = 0) -> tuple[Graph, Graph]:
+        """A graph to train on, and one to evaluate on with a random `share` of all facts, or of those `relations`.
+
+        A fact is held out together with its mirror or inverse. Every entity and relation keeps a fact to train on.
+        """
+        if not (isinstance(share, Real) and 0 < share < 1):
+            raise DataError(f"the share to hold out must lie between 0 and 1, not {share!r}")
+        if not (isinstance(seed, Integral) and seed >= 0):
+            raise DataError(f"seed must be a whole number, 0 or more, not {seed!r}")
+        chosen = None if relations is None else relation_ids(self, relations)
+        facts = self.facts()
+        held_out = choose_held_out(in_name_order(self, facts), np.random.default_rng(seed), len(facts), share, chosen)
+        if not len(held_out):
+            raise DataError("there are too few facts to hold any out", hint="Choose a larger share, or more relations.")
+        rest = facts[~are_among(facts, held_out)]
+        train = load(self.with_splits({"train": rest}))
+        test = load(self.with_splits({"train": facts[:0], "test": held_out}))
+        train.published = test.published = None  # Their queries are for another split.
+        test.split_from = self.with_splits({"train": rest, "test": held_out})
+        test.split_from.published = None
+        return train, test
+
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write one file that `folq.load` opens at once. Only this graph's own file is replaced unasked."""
         target = Path(path).expanduser().resolve()
@@ -91,6 +119,18 @@ class Graph(core.Graph):
     def _is_attribute(self, relation: str) -> bool:
         ids = self.relation_names.ids
         return relation in ids and holds_values(self, directed(ids[relation], backward=True))
+
+
+def relation_ids(graph: core.Graph, names: Iterable[str]) -> Ids:
+    """Of one relation or several, each spelt in any way that a query could spell it."""
+    known, found = graph.relation_names, []
+    for name in [names] if isinstance(names, str) else names:
+        matches = known.matches(str(name))
+        if len(matches) != 1:
+            choices = ", ".join(matches or known.near(str(name), 5) or known.names[:10])
+            raise UnknownName(f"{name!r:.200} does not name one relation of the graph", hint=f"Try: {choices}.")
+        found.append(matches[0])
+    return known.lookup(found)
 
 
 def load(

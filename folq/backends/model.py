@@ -53,6 +53,8 @@ class Model:
     """The facts, in the model's ids, that were kept from training to validate a graph with no `valid` split."""
     training: dict[str, Any] = Factory(dict)
     """How it was trained, and its validation history."""
+    seen: dict[str, Ids] = Factory(dict)
+    """For `train` and `valid`, the sorted digests of the facts that it learned from. Empty if it does not know."""
     _alignments: WeakKeyDictionary[Vocabulary, Alignment] = field(factory=WeakKeyDictionary, init=False)
     _last_scorer: tuple[Edges, LinkScorer] | None = field(default=None, init=False)
 

@@ -23,12 +23,13 @@ from folq.errors import ModelError
 from folq.graph.sets import Ids
 from folq.graph.vocabulary import Vocabulary
 
-FORMAT, VERSION = "folq-model", 1
+FORMAT, VERSION = "folq-model", 2
 CHECKPOINT, LOCK = "checkpoint.safetensors", ".folq-lock"
 _SETTINGS, _NAMES, _WEIGHTS = _FILES = "settings.json", "names.json", "model.safetensors"
 _INCOMING = ".folq-incoming"
 """Three files cannot be replaced in one step. So they arrive here in one, and count as the folder's until moved."""
 _HELD_OUT = "held_out"
+_SEEN = {"train": "seen_train", "valid": "seen_valid"}
 _DAMAGE = OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RuntimeError, SafetensorError
 _NO_MEMORY = re.compile("out of memory|allocate memory")
 """torch has a class for only some of these failures. The rest are a RuntimeError, as a wrong shape is."""
@@ -46,6 +47,7 @@ class Contents(NamedTuple):
     relation_names: Vocabulary
     held_out: Ids
     training: dict[str, Any]
+    seen: dict[str, Ids]
 
 
 def holds_model(path: Path) -> bool:
@@ -92,6 +94,7 @@ def reading(folder: Folder) -> Iterator[None]:
 def parts_of(model: Contents) -> dict[str, Any]:
     """What each of the folder's files holds."""
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.backend.state_dict().items()}
+    tensors |= {_SEEN[split]: torch.tensor(digests) for split, digests in model.seen.items()}
     settings = {"format": FORMAT, "version": VERSION, "backend": model.name, "sizes": model.sizes}
     return {
         _SETTINGS: settings | {"training": model.training},
@@ -109,12 +112,14 @@ def contents_from(parts: dict[str, Any], path: Path, device: torch.device) -> Co
         tensors = dict(parts[_WEIGHTS])
         held_out = tensors.pop(_HELD_OUT).numpy()
         check_facts(held_out, entities, relations)
+        seen = {split: tensors.pop(key).numpy() for split, key in _SEEN.items() if key in tensors}
         with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
             backend = backend_class(name)(len(entities), 2 * len(relations), **sizes)
         if any(tensors[key].dtype != expected.dtype for key, expected in backend.state_dict().items()):
             raise ValueError("its numbers are of the wrong type")
         backend.load_state_dict(tensors, assign=True)
-        return Contents(name, backend.to(device).eval(), sizes, entities, relations, held_out, settings["training"])
+        backend = backend.to(device).eval()
+        return Contents(name, backend, sizes, entities, relations, held_out, settings["training"], seen)
 
 
 def check_facts(facts: Ids, entities: Vocabulary, relations: Vocabulary) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import folq
-from folq.api.evaluating import EVALUATED_SPLITS, STORED_FACTS
+from folq.api.evaluating import STORED_FACTS
 from folq.api.sampling import sample
 from folq.cli.ask import run_ask
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
@@ -15,6 +15,7 @@ from folq.cli.output import print_data
 from folq.cli.reproduce import reproduce
 from folq.cli.train import add_training_arguments
 from folq.compiler.program import UNIONS
+from folq.evaluation.held_out import EVALUATED_SPLITS
 from folq.evaluation.shapes import SHAPES
 from folq.evaluation.splits import learnable
 from folq.graph.graph import SPLITS
@@ -76,6 +77,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     evaluate = add("eval", _evaluate, "measure a model on held-out facts")
     evaluate.add_argument("--split", choices=EVALUATED_SPLITS, help="default: test, or valid if there is none")
     evaluate.add_argument("--stored", choices=STORED_FACTS, default="train", help="facts that a backend may consult")
+    evaluate.add_argument("--relation", action="append", metavar="R", help="only its facts; may be repeated")
+    evaluate.add_argument("--shape", choices=SHAPES, action="append", help="may be repeated (default: all 14)")
+    evaluate.add_argument("--links", action="store_true", help="rank each held-out fact from both ends, by relation")
     evaluate.add_argument("--per-shape", type=int, metavar="N", help="most queries of each shape (default: all)")
     evaluate.add_argument("--report", metavar="FILE", help="also write charts of the training run, as .html")
     explain = add("explain", _explain, "show a query's formula, normal form and plan", graph=False)
@@ -113,11 +117,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(options: Namespace) -> None:
+    if options.links and (options.shape or options.per_shape or options.report):
+        raise folq.FolqError("--links takes no --shape, --per-shape or --report", hint="Those are for whole queries.")
     with shared_under_torchrun() as is_main:
         graph = load_graph(options)
         model = folq.load_model(options.model, options.device)
+        if options.links:
+            links = folq.evaluate_links(model, graph, options.relation, split=options.split, stored=options.stored)
+            print(json.dumps(links.to_dict(), indent=2) if options.format == "json" else links)
+            return
         settings = {name: getattr(options, name) for name in ("split", "stored", "union", "per_shape", "beam")}
-        result = folq.evaluate(model, graph, **settings)
+        result = folq.evaluate(model, graph, shapes=options.shape, relations=options.relation, **settings)
         print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
     if options.report and is_main:
         folq.report(model, options.report, result)

@@ -1,6 +1,6 @@
 """The results of an evaluation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from statistics import fmean
 from typing import Any
 
@@ -18,6 +18,44 @@ class Metrics:
     hits3: float
     hits10: float
     queries: int
+
+
+@frozen
+class LinkMetrics(Metrics):
+    """Each fact is two queries, one from each end."""
+
+    average_precision: float
+    facts: int
+
+    @classmethod
+    def mean(cls, parts: Collection[LinkMetrics]) -> LinkMetrics:
+        """Every fact counts equally."""
+        weights = [part.facts for part in parts]
+        names = ("mrr", "hits1", "hits3", "hits10", "average_precision")
+        means = {name: fmean([getattr(part, name) for part in parts], weights) for name in names}
+        return cls(queries=2 * sum(weights), facts=sum(weights), **means)
+
+
+@frozen(repr=False)
+class LinkResults(LinkMetrics):
+    """The metrics of all the evaluated facts, and of each relation's."""
+
+    model: str
+    split: str
+    stored: str
+    relations: dict[str, LinkMetrics]
+    frequency: dict[str, LinkMetrics]
+    """The same for a baseline that takes each target to be as likely as its share of the relation's facts."""
+    left_out: int
+    """Facts of the split that were not evaluated, being of other relations or beyond the sample."""
+    notes: tuple[str, ...]
+
+    @property
+    def baseline(self) -> LinkMetrics:
+        return LinkMetrics.mean(self.frequency.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"baseline": asdict(self.baseline)}
 
 
 @frozen
@@ -82,6 +120,10 @@ class Results(Mapping[str, Metrics]):
     cardinality: dict[str, Correlation] = Factory(dict)
     """By shape, between a query's summed aperture and its number of answers. For CylE and ConE."""
     notes: tuple[str, ...] = ()
+    facts: int = 0
+    """The held-out facts that the queries rest on."""
+    left_out: int = 0
+    """Those of the split that they do not: with names that `train` lacks, or of other relations."""
 
     @property
     def positive(self) -> Metrics | None:

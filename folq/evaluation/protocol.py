@@ -6,15 +6,15 @@ import numpy as np
 
 from folq.backends.capability import obstacle
 from folq.backends.devices.process_group import current_group
-from folq.backends.model import Model
 from folq.backends.protocol import Rows
-from folq.engine.evaluators import evaluator_for
+from folq.engine.evaluators.base import Evaluator
 from folq.evaluation.metrics import Metrics
 from folq.evaluation.ranking import Ranks, filtered_ranks
 from folq.evaluation.sampler import Queries, sample
 from folq.evaluation.shapes import SHAPES, template
 from folq.graph.edges import Edges
 from folq.graph.graph import SPLITS, Graph
+from folq.graph.sets import Ids
 from folq.io.formats.betae import read_queries
 
 SAMPLED_PER_SHAPE = 1000
@@ -25,28 +25,34 @@ def supported_shapes(operators: frozenset[type], union: str = "dnf") -> list[str
 
 
 def held_out_queries(
-    graph: Graph, split: str, shapes: Iterable[str], most: int | None = None
+    graph: Graph, split: str, shapes: Iterable[str], most: int | None = None, relations: Ids | None = None
 ) -> tuple[list[Queries], bool]:
-    """The split's queries, at most `most` a shape, and whether they are published ones. Always the same."""
-    published = read_queries(graph, split)
+    """The split's queries, at most `most` a shape, and whether they are published ones. Always the same.
+
+    With `relations`, a hard answer needs a held-out fact of one of them.
+    """
+    published = read_queries(graph, split) if relations is None else None
     earlier = SPLITS[: SPLITS.index(split)]
+    easy_edges = graph.edges(*earlier) if published is None else None
+    if relations is not None:
+        held_out = graph.facts(split)
+        easy_facts = np.concatenate([graph.facts(*earlier), held_out[~np.isin(held_out[:, 1], relations)]])
+        easy_edges = Edges(easy_facts, len(graph.entities), len(graph.relations))
     found = []
     for shape in shapes:
         rng = np.random.default_rng(list(SHAPES).index(shape))
         if published is None:
             count = most or (2 * len(graph.facts(split)) if shape == "1p" else SAMPLED_PER_SHAPE)
-            found.append(sample(shape, count, rng, graph.edges(*earlier, split), graph.edges(*earlier)))
+            found.append(sample(shape, count, rng, graph.edges(*earlier, split), easy_edges))
         elif shape in published:
             ids, (easy, hard) = published[shape]
             found.append(Queries(shape, ids, hard, easy).take(rng.permutation(len(ids))[:most]))
     return [queries for queries in found if len(queries)], published is not None
 
 
-def measure(
-    model: Model, graph: Graph, stored: Edges, sets: Sequence[Queries], union: str = "dnf", beam: int | None = None
-) -> dict[str, Metrics]:
+def measure(evaluator: Evaluator, sets: Sequence[Queries], union: str = "dnf") -> dict[str, Metrics]:
     def ranks(queries: Queries) -> Ranks:
-        return ranks_of(queries, evaluator_for(model, graph, stored, beam).scores(queries.batch(union)))
+        return ranks_of(queries, evaluator.scores(queries.batch(union)))
 
     return {
         queries.shape: metrics_of(queries, np.concatenate(current_group().over_parts(queries, ranks)))

@@ -1,8 +1,10 @@
 """An evaluation as a page of tables."""
 
-from folq.evaluation.metrics import Results, mean_over
+from folq.evaluation.metrics import LinkMetrics, LinkResults, Results, mean_over
 from folq.evaluation.shapes import NEGATION_SHAPES, POSITIVE_SHAPES
 from folq.render.tables import Page, Table
+
+_RELATIONS_SHOWN = 20
 
 
 def evaluation_page(results: Results) -> Page:
@@ -15,8 +17,12 @@ def evaluation_page(results: Results) -> Page:
         ("aperture and answers", "Spearman", "Pearson"): [
             [shape, f"{found.spearman:.2f}", f"{found.pearson:.2f}"] for shape, found in results.cardinality.items()
         ],
-        ("top 10 predictions", "mean score", "share true", "calibration error"): [
-            [kind, *(f"{figure:.3f}" for figure in (found.mean_score, found.share_true, found.error))]
+        ("top 10 predictions", "mean score", "share true", "calibration error", "predictions"): [
+            [
+                kind,
+                *(f"{figure:.3f}" for figure in (found.mean_score, found.share_true, found.error)),
+                f"{found.predictions:,}",
+            ]
             for kind, found in results.calibration.items()
         ],
     }
@@ -26,7 +32,27 @@ def evaluation_page(results: Results) -> Page:
             parts += ["", Table(header, rows, numbers=range(1, len(header)))]
     source = "published" if results.published else "sampled"
     method = f"{source} queries, stored facts = {results.stored}, unions by {results.union}"
-    return Page([f"{results.model} on {results.split}: {method}", *parts[1:], *results.notes])
+    basis = _basis(sum(metrics.queries for metrics in results.values()), results.facts, results.left_out)
+    return Page([f"{results.model} on {results.split}: {method}", basis, *parts[1:], *results.notes])
+
+
+def links_page(results: LinkResults) -> Page:
+    def row(label: str, own: LinkMetrics, baseline: LinkMetrics) -> list[str]:
+        figures = own.mrr, own.hits1, own.hits3, own.hits10, own.average_precision
+        return [label, *_percent(*figures), f"{own.facts:,}", *_percent(baseline.mrr, baseline.average_precision)]
+
+    commonest = sorted(results.relations.items(), key=lambda item: -item[1].facts)[:_RELATIONS_SHOWN]
+    rows = [row(name, own, results.frequency[name]) for name, own in commonest]
+    if len(results.relations) > 1:
+        rows.append(row(f"all {len(results.relations):,} relations", results, results.baseline))
+    header = "relation (figures in %)", "MRR", "Hits@1", "Hits@3", "Hits@10", "AP", "facts", "frequency MRR", "its AP"
+    title = f"{results.model} on {results.split}: links from both ends, filtered, stored facts = {results.stored}"
+    basis = _basis(results.queries, results.facts, results.left_out)
+    return Page([title, basis, Table(header, rows, numbers=range(1, len(header))), *results.notes])
+
+
+def _basis(queries: int, facts: int, left_out: int) -> str:
+    return f"{queries:,} queries on {facts:,} held-out facts; {left_out:,} more facts were left out"
 
 
 def _shapes(results: Results) -> list[list[str]]:

@@ -1,7 +1,5 @@
 """A run's folder: checkpoints on the way, the model at the end, and going on after an interruption."""
 
-import hashlib
-import json
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -17,6 +15,7 @@ from folq.backends.bundle import read_bundle, write_bundle
 from folq.backends.model import Model
 from folq.durable import SCRATCH_PREFIX
 from folq.errors import ModelError
+from folq.evaluation.splits import fingerprint
 from folq.graph.graph import Graph
 from folq.training.budget import Budget
 from folq.training.interrupts import Interrupts
@@ -35,10 +34,8 @@ _GO_ON = "Run the same command with --resume (resume=True) to go on."
 
 def identity_of(graph: Graph, settings: Settings, budget: Budget, batch_size: int) -> dict[str, Any]:
     """What a resumed run must share with the first: the settings, and all that training reads from the graph."""
-    digest = hashlib.sha256(json.dumps([graph.entities, graph.relations, len(graph.facts("train"))]).encode())
-    digest.update(graph.facts("train", "valid").astype("<i8").tobytes())
     return {
-        "graph": digest.hexdigest(),
+        "graph": fingerprint(graph),
         "model": settings.model,
         "minutes": None if budget.steps else round(budget.minutes, 9),
         "steps": budget.steps,

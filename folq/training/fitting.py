@@ -15,6 +15,7 @@ from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.backends.storage import Folder
 from folq.errors import ModelError
+from folq.evaluation.splits import seen_facts
 from folq.graph.graph import Graph
 from folq.training.budget import Clock
 from folq.training.checkpoints import Checkpoints, identity_of
@@ -61,6 +62,7 @@ def fit_model(
                 resumed = (model, state) if model and state else None
                 run = Run(budget, reporter, settings.seed, target, bf16, settings.validate, checkpoints, resumed)
                 model = cast(Model, trainer.fit(graph, settings.model, recipe, run))
+                model.seen = seen_facts(graph, model.held_out)
                 checkpoints.finish(model)
                 if out is not None:
                     reporter.say(f"Saved to {out}")

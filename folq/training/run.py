@@ -52,7 +52,10 @@ class Run:
         """Announce the run. Returns the graph with a `valid` split, and the facts held out to make one."""
         held_out = np.empty((0, 3), np.int64)
         if "valid" not in graph.splits and graph.published is None:
-            held_out = choose_held_out(graph.facts("train"), np.random.default_rng(0), most=most_held_out)
+            if self.resumed:
+                held_out = self.resumed[0].held_out
+            else:
+                held_out = choose_held_out(graph.facts("train"), np.random.default_rng(0), most=most_held_out)
             graph = with_valid(graph, held_out)
         length = f" for {self.budget.minutes:.3g} minutes" if self.budget.is_timed else ""
         self.say(f"Training {name}{length} on {self.device} ({self.precision}, {size})")

@@ -10,6 +10,7 @@ from folq.backends.devices.hardware import check_room, seeded
 from folq.backends.embedding import Embedding
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
+from folq.engine.evaluators import evaluator_for
 from folq.evaluation.metrics import mean_over
 from folq.evaluation.protocol import held_out_queries, measure, supported_shapes
 from folq.evaluation.shapes import POSITIVE_SHAPES
@@ -120,7 +121,7 @@ class _Trainer:
     def validate(self) -> tuple[dict[str, Any], str]:
         """The best has the highest mean MRR over the positive shapes. With nothing to validate on, it is the latest."""
         self._backend.eval()
-        measured = measure(self.model, self._graph, self._graph.edges("train"), self._queries)
+        measured = measure(evaluator_for(self.model, self._graph, self._graph.edges("train")), self._queries)
         own = self._backend.diagnostics([queries.batch() for queries in self._queries]) if self._queries else {}
         self._backend.train()
         mean = mean_over(POSITIVE_SHAPES, measured)
