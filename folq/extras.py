@@ -10,5 +10,5 @@ def optional(module: str, feature: str) -> Any:
     try:
         return import_module(module)
     except ImportError:
-        package = module.partition(".")[0]
+        package = module.partition(".")[0].replace("_", "-")
         raise FolqError(f"{feature} needs {package}", hint=f"pip install {package}") from None

@@ -106,10 +106,15 @@ def test_a_workbook_that_expands_is_refused(tmp_path, small_allowance):
     with zipfile.ZipFile(io.BytesIO(ONE_FACT["a.xlsx"])) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
     sheet = "xl/worksheets/sheet2.xml"
+    shared = {
+        "xl/sharedStrings.xml": f"<sst><si><t>{'a' * 30_000}</t></si></sst>",
+        sheet: "<worksheet><sheetData>" + '<row><c t="s"><v>0</v></c></row>' * 1000 + "</sheetData></worksheet>",
+    }
     for data, message in [
         (zipped(parts | {sheet: parts[sheet] + b" " * (1 << 23)}), "expands"),
         (zipped(parts | {sheet: b'<!DOCTYPE a [<!ENTITY e "ha">]>' + parts[sheet]}), "declares XML entities"),
         (workbook(facts=[{"A": "a", "XFD": "b"}] * 100), "expands"),
+        (zipped(parts | shared), "expands"),
     ]:
         with pytest.raises(folq.DataError, match=message):
             load_text(tmp_path, data, "a.xlsx")

@@ -1,9 +1,8 @@
 """XML that is safe to give to any parser."""
 
 import io
-from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 lazy from xml.etree import ElementTree
 lazy from xml.parsers import expat
 lazy from xml.sax.saxutils import XMLGenerator
@@ -51,18 +50,6 @@ def required(element: ElementTree.Element, attribute: str, path: Path) -> str:
     if value := element.get(attribute):
         return value
     raise DataError(f"{path}: a <{element.tag}> has no {attribute}: {element.attrib!r:.200}")
-
-
-def has_doctype(stream: IO[bytes]) -> bool:
-    """Reads no further than the first element, since a DTD comes before it."""
-    seen: list[bool] = []
-    parser = expat.ParserCreate()
-    parser.StartDoctypeDeclHandler = lambda *_: seen.append(True)
-    parser.StartElementHandler = lambda *_: seen.append(False)
-    with suppress(expat.ExpatError):
-        while not seen and (chunk := stream.read(1024)):
-            parser.Parse(chunk)
-    return any(seen)
 
 
 def _is_plain(data: bytes, path: Path) -> bool:
