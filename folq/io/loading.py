@@ -11,23 +11,22 @@ from folq.errors import DataError
 from folq.graph.builder import EDGE, GraphBuilder
 from folq.graph.graph import SPLITS, Graph
 from folq.graph.values import literal_value, value_name
-from folq.io.formats import rdf
-from folq.io.formats.gexf import parse_gexf
-from folq.io.formats.gml import parse_gml
-from folq.io.formats.graphml import parse_graphml
-from folq.io.formats.network import read_network
-from folq.io.formats.node_link import parse_node_link
 from folq.io.formats.objects import read_object
-from folq.io.formats.obo import read_obo
-from folq.io.formats.openke import read_openke
 from folq.io.sources import Contents, File, is_path
 from folq.io.tables.columns import Choice
 from folq.io.tables.delimited import Sheet
 from folq.io.tables.reading import TableOptions, edge_names, read_descriptions, read_facts, read_labels, read_nodes
 from folq.io.tables.records import is_frame
+lazy from folq.io.formats.gexf import parse_gexf
+lazy from folq.io.formats.gml import parse_gml
+lazy from folq.io.formats.graphml import parse_graphml
+lazy from folq.io.formats.network import read_network
+lazy from folq.io.formats.node_link import parse_node_link
+lazy from folq.io.formats.obo import read_obo
+lazy from folq.io.formats.openke import read_openke
+lazy from folq.io.formats.rdf import read_rdf
 
-_NETWORK_PARSERS = {"graphml": parse_graphml, "gexf": parse_gexf, "gml": parse_gml, "node-link": parse_node_link}
-_READERS = {"obo": read_obo, "openke": read_openke}
+_NETWORK_FORMATS = ("graphml", "gexf", "gml", "node-link")
 
 
 def load(
@@ -114,12 +113,22 @@ def _read_facts(parts: Sequence[Any], options: TableOptions, into: GraphBuilder)
 def _read_other(part: Any, edge_name: str, options: TableOptions, into: GraphBuilder) -> None:
     if not isinstance(part, File):
         read_object(part, options, into)
-    elif part.format in rdf.SYNTAXES:
-        rdf.read_rdf(part.path, part.format, into)
-    elif part.format in _NETWORK_PARSERS:
-        read_network(_NETWORK_PARSERS[part.format](part.path), edge_name, options, into)
-    else:
-        _READERS[part.format](part.path, into)
+        return
+    match part.format:
+        case "graphml":
+            read_network(parse_graphml(part.path), edge_name, options, into)
+        case "gexf":
+            read_network(parse_gexf(part.path), edge_name, options, into)
+        case "gml":
+            read_network(parse_gml(part.path), edge_name, options, into)
+        case "node-link":
+            read_network(parse_node_link(part.path), edge_name, options, into)
+        case "obo":
+            read_obo(part.path, into)
+        case "openke":
+            read_openke(part.path, into)
+        case syntax:
+            read_rdf(part.path, syntax, into)
 
 
 def _read_nodes(parts: Sequence[Any], options: TableOptions, into: GraphBuilder) -> None:
@@ -131,6 +140,8 @@ def _read_nodes(parts: Sequence[Any], options: TableOptions, into: GraphBuilder)
 
 def _read_literals(parts: Sequence[Any], into: GraphBuilder) -> None:
     """Facts whose tails are values: a 5 there is not the entity 5."""
+    if not parts:
+        return
     scratch = GraphBuilder()
     _read_facts(parts, TableOptions(columns=[0, 1, 2]), scratch)
     literals = scratch.build()
@@ -160,7 +171,7 @@ def _read_texts(role: str, parts: Sequence[Any], options: TableOptions, into: Gr
 
 
 def _is_network(part: Any) -> bool:
-    return part.format in _NETWORK_PARSERS if isinstance(part, File) else hasattr(part, "is_multigraph")
+    return part.format in _NETWORK_FORMATS if isinstance(part, File) else hasattr(part, "is_multigraph")
 
 
 def _is_table(part: Any) -> bool:

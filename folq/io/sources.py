@@ -12,16 +12,16 @@ from attrs import Factory, define
 from folq.errors import DataError
 from folq.graph.graph import SPLITS, Graph
 from folq.io import files
-from folq.io.download import BENCHMARKS, fetch
-from folq.io.formats import betae
 from folq.io.formats.detection import BY_SUFFIX, TABLE, UNLESS_RECOGNISED, detect
 from folq.io.formats.objects import is_graph_object
-from folq.io.formats.workbook import read_sheets
 from folq.io.saved import read_graph
 from folq.io.tables.columns import listed
 from folq.io.tables.delimited import Sheet
 from folq.io.tables.reading import TABLE_FORMATS
 from folq.io.tables.records import is_frame
+lazy from folq.io.download import BENCHMARKS, fetch
+lazy from folq.io.formats import betae
+lazy from folq.io.formats.workbook import read_sheets
 
 WORLD = Path(__file__).parent / "world" / "world.tsv"
 _ROLES = {

@@ -6,7 +6,6 @@ from pathlib import Path
 from folq.errors import DataError
 from folq.io import saved
 from folq.io.files import format_of, plain_name, read_start
-from folq.io.formats.openke import NAME_MAPS
 
 TABLE = "table"
 BY_SUFFIX = {
@@ -68,16 +67,14 @@ _BY_START = {
     "jsonld": r'\s*+(?:\[\s*+)?\{.*?(?<!\\)"@(?:context|graph)"\s*:',
     "node-link": r'\s*+\{.*?(?<!\\)"(?:nodes|links|edges|elements)"\s*:\s*[\[{]',
 }
-_EXPANDED_JSON_LD = r'\s*+(?:\[\s*+)?\{.*?"@(?:id|type)"\s*:'
+_MISTAKEN_FOR_TABLES = ("a web page", "Prolog or Datalog")
+_EXPANDED_JSON_LD = r'\s*+(?:\[\s*+)?\{.*?"@id"\s*:'
 
 
 def detect(path: Path) -> str:
     """`TABLE`, or the name of another format. One that folq does not read is refused."""
     if saved.is_saved(path):
         return "folq"
-    if plain_name(path) in NAME_MAPS:
-        hint = "Give its folder, or train2id.txt."
-        raise DataError(f"{path} is one of OpenKE's name maps, and has no facts", hint=hint)
     if plain_name(path).endswith("2id.txt"):
         return "openke"
     suffix = format_of(path)
@@ -90,8 +87,9 @@ def detect(path: Path) -> str:
 def _by_start(path: Path, suffix: str) -> str:
     # Without their NUL bytes, the keywords show in UTF-16 too.
     start = read_start(path, _START_SIZE).replace(b"\0", b"").decode("ascii", "replace").lstrip("\ufffd")
-    kind = next((kind for kind, pattern in _BY_START.items() if re.match(pattern, start, re.DOTALL)), None)
-    if kind is None and re.match(_EXPANDED_JSON_LD, start, re.DOTALL):
+    candidates = _MISTAKEN_FOR_TABLES if suffix in ("tsv", "csv") else _BY_START
+    kind = next((kind for kind in candidates if re.match(_BY_START[kind], start, re.DOTALL)), None)
+    if kind is None and suffix == "json" and re.match(_EXPANDED_JSON_LD, start, re.DOTALL):
         return "jsonld"
     if kind is None or kind == "XML":
         return UNLESS_RECOGNISED.get(suffix, kind or TABLE)

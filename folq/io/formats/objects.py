@@ -8,17 +8,17 @@ from typing import Any
 from folq.errors import DataError
 from folq.graph.builder import EDGE, GraphBuilder
 from folq.graph.values import cell_text, name_of_plain, value_name
-from folq.io.formats.network import from_networkx, read_network
-from folq.io.formats.rdf import is_rdflib_graph, read_rdflib_graph
 from folq.io.tables.reading import TableOptions, read_facts
 from folq.io.tables.records import as_name, is_frame
 from folq.io.tables.table import ROWS_AT_ONCE
+lazy from folq.io.formats.network import from_networkx, read_network
+lazy from folq.io.formats.rdf import read_rdflib_graph
 
 _HINT = 'Give (head, relation, tail) names, as in [("Brazil", "borders", "Peru")], and any confidence fourth.'
 
 
 def is_graph_object(source: object) -> bool:
-    return hasattr(source, "is_multigraph") or is_rdflib_graph(source)
+    return hasattr(source, "is_multigraph") or _is_rdflib_graph(source)
 
 
 def read_object(source: Any, options: TableOptions, into: GraphBuilder) -> None:
@@ -31,10 +31,14 @@ def read_object(source: Any, options: TableOptions, into: GraphBuilder) -> None:
         raise DataError(f"cannot read facts from {type(source).__name__}", hint=_HINT)
     elif options.columns is not None:
         raise DataError("triples have no columns to choose", hint=_HINT)
-    elif is_rdflib_graph(source):
+    elif _is_rdflib_graph(source):
         read_rdflib_graph(source, into)
     else:
         _read_triples(source, into)
+
+
+def _is_rdflib_graph(source: object) -> bool:
+    return hasattr(type(source), "namespace_manager") and hasattr(type(source), "triples")
 
 
 def _read_triples(triples: Iterable[Any], into: GraphBuilder) -> None:

@@ -12,12 +12,15 @@ from folq.graph.builder import GraphBuilder
 from folq.graph.sets import Ids
 from folq.io.files import files_in, plain_name, read_text, reading
 
-NAME_MAPS = ("entity2id.txt", "relation2id.txt")
+_NAME_MAPS = ("entity2id.txt", "relation2id.txt")
 _COUNT_LINE = re.compile(r"\s*(\d+)[ \t]*(?:\r\n?|\n|\Z)")
 
 
 def read_openke(path: Path, into: GraphBuilder) -> None:
     """Ids become the names in the maps beside the file, where there are any."""
+    if plain_name(path) in _NAME_MAPS:
+        hint = "Give its folder, or train2id.txt."
+        raise DataError(f"{path} is one of OpenKE's name maps, and has no facts", hint=hint)
     rows = _read_rows(path)
     note = f"{path}: {len(rows):,} rows in OpenKE's order of head, tail and relation"
     if rows.shape[1] == 4:
@@ -25,7 +28,7 @@ def read_openke(path: Path, into: GraphBuilder) -> None:
         rows = rows[is_true]
         note += f"; {np.count_nonzero(~is_true):,} rows marked false are left out"
     beside = {plain_name(file): file for file in files_in(path.parent)}
-    entity_map, relation_map = map(beside.get, NAME_MAPS)
+    entity_map, relation_map = map(beside.get, _NAME_MAPS)
     ends = _names(rows[:, :2].ravel(), entity_map, path)
     into.add(ends[::2], _names(rows[:, 2], relation_map, path), ends[1::2])
     if maps := [file.name for file in (entity_map, relation_map) if file]:

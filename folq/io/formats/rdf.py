@@ -86,10 +86,6 @@ def read_rdf(path: Path, syntax: str, into: GraphBuilder) -> None:
     into.notes.append("; ".join([f"{path}: {count:,} statements in {kind.name}", *remarks]))
 
 
-def is_rdflib_graph(source: object) -> bool:
-    return hasattr(type(source), "namespace_manager") and hasattr(type(source), "triples")
-
-
 def read_rdflib_graph(graph: Any, into: GraphBuilder) -> None:
     """Its terms get the names that they would have in a file."""
     rdflib = optional("rdflib", "reading an rdflib graph")
