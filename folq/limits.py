@@ -53,3 +53,4 @@ FREE_EXPANSION = 64 << 20
 """Bytes that any file may expand to, whatever its ratio."""
 XML_EXPANSION = Limit("FOLQ_MAX_XML_EXPANSION", 10, "times its size through XML entities")
 FREE_XML_EXPANSION = 8 << 20
+JSON_LD_NESTING = 256

@@ -105,6 +105,7 @@ def test_keys_that_the_context_lacks_are_reported(tmp_path):
         ("a.owl", "<!DOCTYPE html>\n<html></html>", "a web page"),
         ("a.rdf", RDF_XML.format("a", "b").removesuffix("</rdf:RDF>"), "line 2: not XML"),
         ("a.xml", '<?xml version="1.0"?><rows/>', "is XML, which folq does not read"),
+        ("a.jsonld", '{"e:r":' * 5000 + "1" + "}" * 5000, "more than 256 deep"),
         ("facts.pl", "eats(owl,vole).\neats(fox,vole).\n", "Prolog"),
         ("facts.txt", "% animals\neats(owl, vole).\n", "Prolog"),
         ("a.txt", "digraph G {\n a -> b\n}", "DOT"),
@@ -112,6 +113,7 @@ def test_keys_that_the_context_lacks_are_reported(tmp_path):
         ("a.obo", "[Term]\nname: x\n", r"line 1: this \[Term\] has no id"),
         ("a.obo", "[Term]\nid: a\nrelationship: b\n", "line 3: not a link"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_refusal_names_the_cause(tmp_path, name, text, message):
     with pytest.raises(folq.DataError, match=message):

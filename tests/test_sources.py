@@ -13,10 +13,12 @@ import numpy as np
 import openpyxl
 import pytest
 import torch
+from betae_folder import write_betae
 from loaded import confidences, facts, load_text, types
 
 import folq
 from folq import limits
+from folq.io.formats.betae import read_queries
 
 
 def zipped(members):
@@ -140,6 +142,17 @@ def test_a_folder_or_its_archive(tmp_path, inner):
     assert (graph.labels, graph.descriptions) == ({"a": "Ann", "r": "sees"}, {"a": "An owl."})
 
 
+def test_a_benchmark_keeps_its_published_queries_until_it_gains_facts(tmp_path):
+    (folder := tmp_path / "graph").mkdir()
+    write(write_betae(folder), {"descriptions.tsv": "w\tFirst.\n", "literals.tsv": "w\tage\t5\n"})
+    archive = zipped({path.name: path.read_bytes() for path in folder.iterdir()})
+    for graph in (folq.load(folder), load_text(tmp_path, archive, "a.zip")):
+        assert (len(graph), graph.descriptions) == (6, {"w": "First."})
+        assert read_queries(graph, "test").keys() == {"1p", "2u"}
+    graph = folq.load(write(folder, {"nodes.csv": "id,type,home\nw,Bird,barn\n"}))
+    assert (len(graph), types(graph), graph.published) == (7, {"w Bird"}, None)
+
+
 def test_options_replace_a_folders_files(tmp_path):
     graph = folq.load(write(tmp_path, FOLDER), nodes=[], descriptions={"a": "A bird."})
     assert ("home" in graph.relations, graph.descriptions) == (False, {"a": "A bird."})
@@ -184,6 +197,14 @@ def test_sheets_as_relations_and_as_splits(tmp_path):
     assert facts(load_text(tmp_path, workbook(follows=pairs, likes=pairs), "a.xlsx")) == {"a follows b", "a likes b"}
     graph = load_text(tmp_path, workbook(train=[("a", "r", "b")], test=[("b", "r", "a")]), "a.xlsx")
     assert facts(graph, "test") == {"b r a"}
+
+
+def test_a_sheet_of_nodes_with_another_name_is_asked_about(tmp_path):
+    data = workbook(Diet=[("owl", "eats", "vole")], Birds=[("id", "name", "home"), ("owl", "Barn owl", "barn")])
+    with pytest.raises(folq.DataError, match=r"(?s)sheet 'Birds'.*BOOK\.xlsx/SHEET"):
+        load_text(tmp_path, data, "a.xlsx")
+    graph = folq.load(tmp_path / "a.xlsx" / "Diet", nodes=tmp_path / "a.xlsx" / "Birds")
+    assert facts(graph) == {"owl eats vole", "owl home barn"}
 
 
 OPENKE = {

@@ -17,7 +17,7 @@ from folq.errors import DataError, FolqError
 
 _DECOMPRESSORS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "compression.zstd"}
 _BYTES_AT_ONCE = 1 << 20
-_NOT_DATA = ("readme", "license", "licence", "notice", "citation")
+_NOT_DATA = ("readme", "license", "licence")
 
 
 def plain_name(path: Path) -> str:
@@ -56,10 +56,10 @@ def unwrap(path: Path) -> Path:
     """The one file in an archive, or the folder that holds all its files. Any other path stays as it is."""
     if _archive_of(path) != path:
         return path
-    members = [member for member in _members(path) if member.stem.casefold() not in _NOT_DATA]
-    if not members:
-        raise DataError(f"{path} has no data files in it")
-    return Path(os.path.commonpath(members))
+    if not (members := list(_members(path))):
+        raise DataError(f"{path} has no files in it")
+    data = [member for member in members if member.stem.casefold() not in _NOT_DATA]
+    return Path(os.path.commonpath(data or members))
 
 
 def read_bytes(path: Path) -> bytes:

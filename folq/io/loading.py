@@ -10,7 +10,7 @@ from attrs import evolve
 from folq.errors import DataError
 from folq.graph.builder import EDGE, GraphBuilder
 from folq.graph.graph import SPLITS, Graph
-from folq.graph.values import literal_value, value_name
+from folq.graph.values import literal_value
 from folq.io.formats.objects import read_object
 from folq.io.sources import Contents, File, is_path
 from folq.io.tables.columns import Choice
@@ -78,7 +78,10 @@ def load(
             except DataError as error:  # Nobody asked for it, and it may be something else.
                 into.notes.append(f"not read: {error.message}")
     into.notes += contents.notes
-    return into.build()
+    graph = into.build()
+    if contents.whole is not None and len(graph) > len(contents.whole):
+        graph.published = None  # Their answers no longer describe this graph.
+    return graph
 
 
 def _check_options(options: TableOptions, contents: Contents) -> None:
@@ -104,10 +107,19 @@ def _read_facts(parts: Sequence[Any], options: TableOptions, into: GraphBuilder)
     names = edge_names([part.path if isinstance(part, File) else part for part in parts])
     for are_tables, group in groupby(zip(parts, names, strict=True), lambda named: _is_table(named[0])):
         if are_tables:
-            read_facts([table for table, _ in group], options, into)
+            _read_tables([table for table, _ in group], options, into)
             continue
         for part, edge_name in group:
             _read_other(part, edge_name, options, into)
+
+
+def _read_tables(tables: Sequence[Any], options: TableOptions, into: GraphBuilder) -> None:
+    try:
+        read_facts(tables, options, into)
+    except DataError as error:
+        if sum(isinstance(table, Sheet) for table in tables) > 1:
+            error.hint += "\nA sheet called `nodes` is read as such, and BOOK.xlsx/SHEET names one sheet."
+        raise
 
 
 def _read_other(part: Any, edge_name: str, options: TableOptions, into: GraphBuilder) -> None:
@@ -146,10 +158,11 @@ def _read_literals(parts: Sequence[Any], into: GraphBuilder) -> None:
     _read_facts(parts, TableOptions(columns=[0, 1, 2]), scratch)
     literals = scratch.build()
     heads, relations, tails = literals.facts().T
-    cells = literals.entity_names.spell(tails)
-    values = [value_name(cell) or cell for cell in cells]
-    into.add(literals.entity_names.spell(heads), literals.relation_names.spell(relations), values)
-    if any(map(literal_value, cells)):
+    for number, relation in enumerate(literals.relations):
+        rows = relations == number
+        cells = literals.entity_names.spell(tails[rows])
+        into.add_attributes(literals.entity_names.spell(heads[rows]), relation, cells)
+    if any(map(literal_value, literals.entities)):
         into.rdf_files += 1
     into.notes += literals.notes
 

@@ -105,7 +105,7 @@ class Contents:
         if betae.is_betae(folder):
             self._set_whole(betae.read_graph(folder), str(folder))
             for path in found.pop("literals", []):
-                self.notes.append(f"not read: {path}, since more facts would set the published queries aside")
+                self.notes.append(f"{path} is read only if named, since more facts set the published queries aside")
         else:
             splits = found if "train" in found else found | _by_role(readable, {"edges": "train"})
             splits = splits if "train" in splits else _by_role(readable, _OPENKE_ROLES)
@@ -116,6 +116,7 @@ class Contents:
             self.others[role] += found[role]
 
     def _add_workbook(self, path: Path) -> None:
+        """Its sheets are known by name, as a folder's files are. The others hold facts."""
         sheets = self._sheets(path)
         roles = {title: _ROLES.get(title.strip().casefold()) for title in sheets}
         for title, role in roles.items():

@@ -61,7 +61,11 @@ def read_obo(path: Path, into: GraphBuilder) -> None:
 
 
 def _parse(path: Path, unread: Counter[str]) -> Iterator[_Stanza]:
-    parse_line = optional("obonet.read", "reading OBO").parse_tag_line
+    obonet = optional("obonet.read", "reading OBO")
+
+    def value_of(line: str) -> str:
+        return str(obonet.parse_tag_line(" ".join(line.split())).value)  # It is very slow on a run of spaces.
+
     stanza = None
     for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", read_text(path))), 1):
         if not line or line.startswith("!"):
@@ -80,13 +84,13 @@ def _parse(path: Path, unread: Counter[str]) -> Iterator[_Stanza]:
         if tag == "def" and (quoted := _QUOTED.match(rest)):  # obonet would take a ! in it for a comment.
             stanza.fields[tag] = _unescaped(quoted[1])
         elif tag in _FIELDS:
-            stanza.fields[tag] = _unescaped(parse_line(line).value.strip())
+            stanza.fields[tag] = _unescaped(value_of(line))
         elif tag not in _LINKS:
             unread[tag] += 1
         elif _NOT_A_FACT.search(rest):
             unread[f"conditional or denied {tag}"] += 1
         else:
-            stanza.links.append(_link(tag, parse_line(line).value, f"{path}, line {number}"))
+            stanza.links.append(_link(tag, value_of(line), f"{path}, line {number}"))
     if stanza:
         yield stanza
 

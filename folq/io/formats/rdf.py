@@ -9,9 +9,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 lazy import pyoxigraph
 lazy from pyoxigraph import BlankNode, Literal, NamedNode
 
+from folq import limits
 from folq.errors import DataError
 from folq.extras import optional
 from folq.graph.aliases import literal_name
@@ -53,6 +55,7 @@ _NOTABLE = {_LABEL, *_DESCRIPTIONS, *_REMARKS}
 _BASE = "file:///"  # For relative IRIs. The file's own path would change its names when it moved.
 _RANDOM_ID = re.compile(r"[0-9a-f]{24,32}")
 _UNCLOSED_IRI = re.compile(r"[\s,]<")
+_JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _JSON = json.JSONDecoder()
 
 type _Columns = tuple[list[str], list[str], list[str]]
@@ -63,6 +66,8 @@ def read_rdf(path: Path, syntax: str, into: GraphBuilder) -> None:
     """`syntax` is a key of `SYNTAXES`. Parsing is lenient, since real dumps have IRIs that the standard forbids."""
     kind = getattr(pyoxigraph.RdfFormat, SYNTAXES[syntax])
     data = read_xml(path) if syntax == "rdf" else read_bytes(path).removeprefix(codecs.BOM_UTF8)
+    if syntax == "jsonld":
+        _check_nesting(data, path)
     parser = pyoxigraph.parse(data, kind, base_iri=_BASE, lenient=True)
     into.rdf_files += 1
     undefined: set[str] = set()
@@ -141,6 +146,16 @@ def _add_prefixes(prefixes: Mapping[str, str], into: GraphBuilder) -> None:
     for prefix, iri in {**_USUAL_PREFIXES, **prefixes}.items():
         if iri not in into.prefixes[prefix]:
             into.prefixes[prefix].append(iri)
+
+
+def _check_nesting(json_text: bytes, path: Path) -> None:
+    """The parser recurses, and would crash the process."""
+    structure = np.frombuffer(_JSON_STRING.sub(b"", json_text), np.uint8)
+    braces = structure[(structure == ord("{")) | (structure == ord("}"))]
+    depth = np.where(braces == ord("{"), 1, -1).cumsum().max(initial=0)
+    if depth > limits.JSON_LD_NESTING:
+        hint = "Flatten it, so that its objects refer to each other by @id."
+        raise DataError(f"{path} nests objects more than {limits.JSON_LD_NESTING} deep", hint=hint)
 
 
 def _with_defined_keys(quads: Iterator[Any], undefined: set[str]) -> Iterator[Any]:
