@@ -86,6 +86,12 @@ def test_an_attribute_that_may_be_the_relation_is_asked_about(reload):
         reload(network, columns=("source", "did", "target"))
 
 
+def test_attributes_that_only_look_like_relations():
+    assert facts(folq.load(networkx.DiGraph([("a", "b", {"Type": "Directed", "Kind": "pays"})]))) == {"a pays b"}
+    with pytest.raises(folq.DataError, match="'label'"):
+        folq.load(networkx.DiGraph([("a", "b", {"label": 0}), ("b", "c", {"label": 1})]))
+
+
 def graphml(body, keys="", default="directed"):
     start = '<graphml xmlns="http://graphml.graphdrawing.org/xmlns" xmlns:y="http://www.yworks.com/xml/graphml">'
     return f'{start}{keys}<graph edgedefault="{default}">{body}</graph></graphml>'

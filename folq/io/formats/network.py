@@ -123,16 +123,22 @@ def _relation_column(table: Table, choice: Sequence[str | int] | None) -> str | 
             raise DataError(f"{table.source}: its edges have no attribute {choice[1]!r}, only {listed(names[2:])}")
         return names[chosen]
     flags = find_flags(table)
-    free = [place for place in range(2, len(names)) if place not in flags]
+    free = [place for place in range(2, len(names)) if place not in flags and not _is_gephi_type(table, place)]
     if (usual := relation_named([names[place] for place in free])) is not None:
         return names[free[usual]]
     textual = [names[place] for place in free if _has_words(table, place)]
+    # A `label` of 0 and 1 may mark false edges, or be the ids of two relations.
+    textual += [names[place] for place in flags if table.folded[place] == "label" and table.values(place) <= {"0", "1"}]
     if len(textual) > 1 or (textual and fold(textual[0]) not in ("key", *LIKELY_RELATIONS)):
         hint = 'Choose one with columns=("source", NAME, "target"), or none with columns=("source", "target").'
         hint += " On the command line, write --columns source,NAME,target."
         problem = f"cannot tell which edge attribute is the relation: {listed(textual)}"
         raise DataError(f"{table.source}: {problem}", hint=hint)
     return textual[0] if textual else None
+
+
+def _is_gephi_type(table: Table, place: int) -> bool:
+    return table.headings[place] == "Type" and table.values(place) == {"Directed"}
 
 
 def _has_words(table: Table, place: int) -> bool:
