@@ -112,6 +112,9 @@ def load(
     `nodes` is a table with a row for each entity: its label, type, description and attributes. `descriptions` gives
     names their texts, and `confidence` is the column that holds each fact's confidence.
     """
+    options = header, columns, labels, label_column, nodes, descriptions, confidence
+    if isinstance(source, Graph) and all(option is None for option in options):
+        return source  # Every query comes this way.
     graph = loading.load(
         source,
         header=header,

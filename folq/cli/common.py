@@ -33,9 +33,6 @@ def examples(commands: Iterable[str]) -> dict[str, Any]:
 
 
 def load_graph(options: Namespace) -> folq.Graph:
-    if not options.data and not options.nodes:
-        hint = "DATA is a file, a folder or a name such as world. Only with --nodes may it be left out."
-        raise folq.DataError(f"{'DATA or QUERY' if 'query' in options else 'DATA'} is missing", hint=hint)
     reading = ("header", "columns", "labels", "label_column", "nodes", "descriptions", "confidence")
     return folq.load(options.data or None, **{name: getattr(options, name) for name in reading})
 
@@ -68,6 +65,7 @@ def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
         with checked_stdout(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print_message(f"Warning: {message}")
             options = parser.parse_args(arguments)
+            _check_data(options)
             return int(options.command(options) or 0)
     except folq.FolqError as error:
         print_error(error)
@@ -80,6 +78,12 @@ def run(parser: ArgumentParser, arguments: Sequence[str] | None) -> int:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and error.filename is None
         print_error(folq.FolqError(f"cannot write the output: {error.strerror}") if is_full else error)
         return 2
+
+
+def _check_data(options: Namespace) -> None:
+    if "data" in options and not options.data and not options.nodes:
+        hint = "DATA is a file, a folder or a name such as world. Only with --nodes may it be left out."
+        raise folq.DataError(f"{'DATA or QUERY' if 'query' in options else 'DATA'} is missing", hint=hint)
 
 
 def _skip_last_collection() -> None:

@@ -46,6 +46,17 @@ class Program:
         return tuple(variable.name.removeprefix("?") for variable in self.answers)
 
     @cached_property
+    def arguments(self) -> tuple[tuple[int, int, bool], ...]:
+        """For each constant in an atom: its slot, the relation's slot, and whether it is the tail."""
+        atoms = [part for part in subformulas(self.formula) if isinstance(part, Atom)]
+        return tuple(
+            (self.slots[Slot(term, False)], self.slots[Slot(atom.relation, True)], is_tail)
+            for atom in atoms
+            for term, is_tail in ((atom.head, False), (atom.tail, True))
+            if not isinstance(term, Variable)
+        )
+
+    @cached_property
     def unrefuted(self) -> tuple[Plan, ...] | None:
         """Plans for the rows that added facts could make true. None if that is every row."""
         relaxed = [optimistic(conjunct) for conjunct in self.conjuncts]

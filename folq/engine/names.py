@@ -164,6 +164,8 @@ def spelling(slot: Slot, params: Params) -> str:
 
 
 def _advice(slot: Slot, name: str, graph: Graph) -> str:
+    if graph.entity_types.names.matches(name) and not graph.entity_names.matches(name):
+        return "It is a type. kg.types has its entities."
     own, other = graph.entity_names, graph.relation_names
     if slot.is_relation:
         own, other = other, own
@@ -174,8 +176,6 @@ def _advice(slot: Slot, name: str, graph: Graph) -> str:
         advice.append(f"Its relations include {', '.join(quote(own.readable(found)) for found in own.names[:10])}.")
     if other.matches(name):
         advice.append(f"It is {'an entity' if slot.is_relation else 'a relation'}: write relation(head, tail).")
-    elif graph.entity_types.names.matches(name):
-        advice.append("It is a type: kg.types has its entities.")
     elif not slot.is_relation and isinstance(slot.name, Constant) and not slot.name.quoted:
         advice.append(f"For an answer variable write ?{name}; for an inner one, begin with `exists {name}:`.")
     return " ".join(advice) or "Search for it with kg.find(...)."

@@ -6,13 +6,11 @@ import numpy as np
 
 from folq.backends.model import Model
 from folq.compiler.conjuncts import needs_absence
-from folq.compiler.lowering import Slot
 from folq.compiler.program import Program
 from folq.graph.arguments import near_filler
 from folq.graph.directions import count_directions, inverse, is_backward, relation_of
 from folq.graph.graph import Graph
 from folq.language.printing import printable, quote
-from folq.language.syntax import Atom, Variable, subformulas
 
 _TYPES_SHOWN = 3
 
@@ -33,15 +31,12 @@ def likely_slips(program: Program, ids: Sequence[int], graph: Graph, has_rows: b
     if has_rows and len(program.conjuncts) == 1 and not needs_absence(program.conjuncts[0]):
         return  # Each atom has a fact.
     edges = graph.edges()
-    for atom in (part for part in subformulas(program.formula) if isinstance(part, Atom)):
-        forward = ids[program.slots[Slot(atom.relation, True)]]
-        for term, relation in ((atom.head, forward), (atom.tail, inverse(forward))):
-            if isinstance(term, Variable):
-                continue
-            if edges.has_any(entity := ids[program.slots[Slot(term, False)]], relation):
-                continue
-            if slip := _near_match(graph, entity, relation) or (None if has_rows else _slip(graph, entity, relation)):
-                yield printable(slip)
+    for entity_slot, relation_slot, is_tail in program.arguments:
+        entity, relation = ids[entity_slot], inverse(ids[relation_slot]) if is_tail else ids[relation_slot]
+        if edges.has_any(entity, relation):
+            continue
+        if slip := _near_match(graph, entity, relation) or (None if has_rows else _slip(graph, entity, relation)):
+            yield printable(slip)
 
 
 def _near_match(graph: Graph, entity: int, relation: int) -> str | None:
@@ -60,20 +55,18 @@ def _with_types(graph: Graph, name: str) -> str:
 
 
 def _slip(graph: Graph, entity: int, relation: int) -> str | None:
-    edges, names = graph.edges(), graph.entity_names
-    both_ways = np.array([relation, inverse(relation)])
-    swapped = edges.has_any(entity, inverse(relation))
-    spelt = quote(names.readable(graph.entities[entity]))
-    # Where one entity can stand on either side, as with `parent`, the other way round is just another question.
-    ranges = edges.range_of(both_ways)
-    if swapped and not np.isin(ranges.row(0), ranges.row(1)).any():
-        link = quote(graph.relation_names.readable(graph.relations[relation_of(relation)]))
-        return (
-            f"{link} has {spelt} only as its {'first' if is_backward(relation) else 'second'} argument: swap the two?"
-        )
-    if names.aliases.literal_text(graph.entities[entity]) is not None:
+    edges, names, name = graph.edges(), graph.entity_names, graph.entities[entity]
+    if edges.has_any(entity, inverse(relation)):
+        # Where one entity can stand on either side, as with `parent`, the other way round is just another question.
+        ranges = edges.range_of(np.array([relation, inverse(relation)]))
+        if not np.isin(ranges.row(0), ranges.row(1)).any():
+            link = quote(graph.relation_names.readable(graph.relations[relation_of(relation)]))
+            place = "first" if is_backward(relation) else "second"
+            return f"{link} has {quote(names.readable(name))} only as its {place} argument: swap the two?"
+    if names.aliases.literal_text(name) is not None:
         every_relation = np.arange(count_directions(len(graph.relations)))
         holders = edges.follow(np.full(len(every_relation), entity), every_relation).members()
         if len(fitting := holders[edges.follow(holders, relation).counts > 0]):
-            return f"{spelt} is a literal: did you mean {quote(names.readable(graph.entities[fitting[0]]))}?"
+            literal, holder = (quote(names.readable(graph.entities[one])) for one in (entity, fitting[0]))
+            return f"{literal} is a literal: did you mean {holder}?"
     return None
