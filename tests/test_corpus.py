@@ -57,7 +57,7 @@ def count_possible_rows(case):
     program = compiled(case).program
     if program.unrefuted is None:
         return len(FILMS.entities) ** len(program.answers)
-    ids = resolve(program, FILMS, json.loads(case.get("params", "{}")), None)
+    ids = resolve(program, FILMS, json.loads(case.get("params", "{}")), None).ids
     found = answer_rows(program.unrefuted, program.answers, ids, FILMS.edges())
     return len({tuple(row) for rows in found for row in rows})
 

@@ -15,7 +15,7 @@ from folq.graph.sets import Sets
 
 def hardness(text, stored, missing):
     graph, program = folq.Graph.from_names({"train": stored, "test": missing}), folq.query(text).program
-    batch = Batch(roots_of(program.plans), np.array([resolve(program, graph, {}, None)]))
+    batch = Batch(roots_of(program.plans), np.array([resolve(program, graph, {}, None).ids]))
     everyone = Sets.from_lists([range(len(graph.entities))])
     return dict(zip(graph.entities, missing_links(batch, everyone, graph.edges(), graph.edges("train")), strict=True))
 
