@@ -47,6 +47,8 @@ CONJUNCTS = Limit("FOLQ_MAX_CONJUNCTS", 4096, "conjuncts in its normal form")
 ATOMS = Limit("FOLQ_MAX_ATOMS", 100_000, "atoms in its normal form")
 ROWS = Limit("FOLQ_MAX_ROWS", 20_000_000, "rows in one intermediate result")
 WORK = Limit("FOLQ_MAX_WORK", 200_000_000, "rows examined")
+ROUNDS = Limit("FOLQ_MAX_ROUNDS", 20_000, "rounds of recursion that compute new values, beyond one for each entity")
+GATES = Limit("FOLQ_MAX_GATES", 2_000_000, "gates in the circuit that its probabilities or proofs come from")
 
 EXPANSION = Limit("FOLQ_MAX_EXPANSION", 200, "times its packed size")
 FREE_EXPANSION = 64 << 20

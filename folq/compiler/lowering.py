@@ -98,13 +98,14 @@ class _Lowering:
             elif isinstance(first, Excluded):
                 parts.append(Complement(self.condition(first.body.literals, fixed), span=first.span, literal=first))
             else:
+                assert isinstance(first, Atom | Equal)
                 reached = self.cross(first, self.leaf(first.head), first.tail)
                 parts.append(Whether(Intersect((self.leaf(first.tail), reached)), span=first.span))
         return _intersect(parts)
 
     def candidates(self, literals: Sequence[LogicalLiteral], target: Variable, fixed: _Fixed) -> Node:
         """A cheap superset of `values`: a spanning tree of the positive links, with the others left dangling."""
-        unused = [literal for literal in literals if not isinstance(literal, Excluded)]
+        unused = [literal for literal in literals if isinstance(literal, Atom | Equal)]
         visited = {target}
 
         def grow(variable: Variable) -> Node:

@@ -7,15 +7,15 @@ One flat quantifier prefix is wrong for nested negation. So negation is pushed i
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from math import prod
-from typing import Any
+from typing import Any, assert_never
 
 from attrs import frozen
 lazy import sympy
 
 from folq import limits
-from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, variables_of
+from folq.compiler.conjuncts import Aggregation, Conjunct, Excluded, LogicalLiteral, map_terms, variables_of
 from folq.errors import Span
-from folq.language.syntax import And, Atom, Equal, Exists, Forall, Formula, Implies, Not, Or, Term, Variable
+from folq.language.syntax import Aggregate, And, Atom, Call, Compare, Equal, Exists, Forall, Formula, Implies, Not, Or, Term, Variable, map_operands, operands
 
 
 @frozen
@@ -66,11 +66,12 @@ class _Scope:
     def push(self, formula: Formula, positive: bool, renaming: _Renaming, negation: Span | None) -> _Skeleton:
         """Move negation inward and lift `exists` out. `negation` is the span of a `not` just passed."""
         match formula:
-            case Atom() | Equal():
-                head, tail = renaming.get(formula.head, formula.head), renaming.get(formula.tail, formula.tail)
-                link: LogicalLiteral = Equal(head, tail, formula.span)
-                if isinstance(formula, Atom):
-                    link = Atom(formula.relation, head, tail, formula.span)
+            case Compare() if _has_aggregate(formula):
+                if not positive:
+                    return self.exclude([(formula, True)], renaming, negation or formula.span)
+                return self.aggregations(formula, renaming)
+            case Atom() | Equal() | Call() | Compare():
+                link = map_terms(formula, lambda term: renaming.get(term, term)) if renaming else formula
                 return self.number(link if positive else Excluded(Conjunct((), (link,)), negation or link.span))
             case Not(body, span):
                 return self.push(body, not positive, renaming, span)
@@ -84,6 +85,24 @@ class _Scope:
                     return self.exclude([(formula, not positive)], renaming, negation or variables[0].span)
                 fresh: dict[Term, Variable] = {variable: self.lift(variable) for variable in variables}
                 return self.push(body, positive, {**renaming, **fresh}, None)
+            case _:
+                assert_never(formula)
+
+    def aggregations(self, comparison: Compare, renaming: _Renaming) -> _Skeleton:
+        """Each aggregate becomes a literal that binds a new variable, and the comparison is made on those."""
+        numbers: list[_Skeleton] = []
+
+        def named(operand: Term | Aggregate) -> Term:
+            if not isinstance(operand, Aggregate):
+                return renaming.get(operand, operand)
+            fresh: dict[Term, Variable] = {variable: self.rename(variable) for variable in operand.variables}
+            inner = _Scope(self.taken, self.de_morgan).conjuncts([(operand.body, True)], {**renaming, **fresh})
+            result = self.lift(Variable(operand.function.title(), operand.span))
+            numbers.append(self.number(Aggregation(result, operand.function, (*fresh.values(),), inner, operand.span)))
+            return result
+
+        left, right = map_operands(comparison.left, named), map_operands(comparison.right, named)
+        return _join(True, [*numbers, self.number(Compare(comparison.operator, left, right, comparison.span))])
 
     def junction(self, every: bool, parts: Sequence[_Signed], renaming: _Renaming) -> _Skeleton:
         if self.de_morgan and not every:
@@ -95,10 +114,11 @@ class _Scope:
         inner = _Scope(self.taken, self.de_morgan).conjuncts(parts, renaming)
         return _join(True, [self.number(Excluded(conjunct, span)) for conjunct in inner])
 
+    def rename(self, variable: Variable) -> Variable:
+        return Variable(claim_name(variable.name, self.taken), variable.span)
+
     def lift(self, variable: Variable) -> Variable:
-        spellings = (variable.name if n == 1 else f"{variable.name}_{n}" for n in count(1))
-        fresh = Variable(next(name for name in spellings if name not in self.taken), variable.span)
-        self.taken.add(fresh.name)
+        fresh = self.rename(variable)
         self.variables[fresh] = len(self.variables)
         return fresh
 
@@ -111,6 +131,17 @@ class _Scope:
             for number in product
             if isinstance(literal := literals[number], Excluded)
         )
+
+
+def claim_name(name: str, taken: set[str]) -> str:
+    """The name, or the first like it that is not taken. It is taken from then on."""
+    spellings = (name if n == 1 else f"{name}_{n}" for n in count(1))
+    taken.add(fresh := next(spelling for spelling in spellings if spelling not in taken))
+    return fresh
+
+
+def _has_aggregate(comparison: Compare) -> bool:
+    return any(isinstance(operand, Aggregate) for operand in (*operands(comparison.left), *operands(comparison.right)))
 
 
 def _join(every: bool, parts: Iterable[_Skeleton]) -> _Skeleton:

@@ -1,4 +1,4 @@
-"""The whole compiler: text to a program of plans with numbered slots."""
+"""The compiler of first-order queries: a formula to a program of plans with numbered slots."""
 
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from folq.language.printing import show
 from folq.language.syntax import (
     And,
     Atom,
+    Call,
+    Compare,
     Equal,
     Exists,
     Forall,
@@ -75,20 +77,26 @@ class Program:
 
 @bounded_recursion()
 def compile_query(text: str, union: str = "dnf") -> Program:
-    check_choice("union", union, UNIONS)
+    """For a first-order query with no rules."""
     formula = parse(text)
+    return compile_formula(formula, answer_variables(formula), union)
+
+
+def answer_variables(formula: Formula, subject: str = "query") -> tuple[Variable, ...]:
+    """The free variables, each of which every alternative must mention."""
     answers = free_variables(formula)
     for variable in answers:
         if not _always_mentions(formula, variable, positive=True):
             raise QuerySyntaxError(
-                f"one alternative of the query says nothing about {variable.name}",
+                f"one alternative of the {subject} says nothing about {variable.name}",
                 variable.span,
                 "Every entity would be an answer. Use it in each alternative, or bracket the `or` or `->`.",
             )
-    return compile_formula(formula, answers, union)
+    return answers
 
 
 def compile_formula(formula: Formula, answers: tuple[Variable, ...], union: str) -> Program:
+    check_choice("union", union, UNIONS)
     slots = _number_slots(formula)
     reserved = [variable.name for variable in answers] + [slot.name.name for slot in slots]
     conjuncts = normalise(formula, reserved, de_morgan=union == "de-morgan")
@@ -113,6 +121,8 @@ def _always_mentions(formula: Formula, variable: Variable, positive: bool) -> bo
     match formula:
         case Atom() | Equal():
             return variable in (formula.head, formula.tail)
+        case Call() | Compare():
+            return variable in free_variables(formula)
         case Not(body):
             return _always_mentions(body, variable, not positive)
         case Implies(premise, conclusion):

@@ -71,6 +71,12 @@ class Edges:
         place = self._keys.searchsorted(key)
         return bool(place < len(self._keys) and self._keys[place] == key)
 
+    def targets(self, source: int, relation: int) -> Ids:
+        """`follow` for one source, at a fraction of the cost."""
+        key = source * self.direction_count + relation
+        place = self._keys.searchsorted(key)
+        return self.groups.row(int(place)) if place < len(self._keys) and self._keys[place] == key else self._keys[:0]
+
     def positions(self, sources: Ids, relations: Ids | int, targets: Ids) -> Ids:
         """Where each edge lies in `groups.values`. All of them must be stored."""
         return find(self._edge_keys, self.group(sources, relations)[0] << 32 | targets)[0]
@@ -205,6 +211,12 @@ class _Extended(Edges):
     def has_any(self, source: int, relation: int) -> bool:
         in_base = relation < self._base.direction_count and self._base.has_any(source, relation)
         return in_base or self._added.has_any(source, relation)
+
+    def targets(self, source: int, relation: int) -> Ids:
+        added = self._added.targets(source, relation)
+        if relation >= self._base.direction_count:
+            return added
+        return np.concatenate([self._base.targets(source, relation), added])
 
     def _is_in_base(self, sources: Ids, relations: Ids | int) -> Mask:
         return (sources < self._base.entity_count) & (relations < self._base.direction_count)

@@ -1,17 +1,28 @@
 """Text to formula: Lark builds the tree, and one walk over it resolves each name's scope."""
 
 import json
+import re
 from functools import cache
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from folq import limits
 from folq.errors import QuerySyntaxError, Span
-from folq.language.hints import syntax_error
+from folq.language.hints import ARITY, QUOTE, syntax_error
 from folq.language.syntax import (
+    AGGREGATES,
+    Aggregate,
     And,
+    Anonymous,
+    Arithmetic,
+    Call,
+    Compare,
+    Expression,
+    Rule,
+    free_variables,
     Atom,
     Constant,
     Equal,
@@ -27,6 +38,15 @@ from folq.language.syntax import (
     Variable,
 )
 
+_ORDERS = {"≤": "<=", "≥": ">="}
+_UNQUOTED_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\b")
+_HEAD = "A rule's head has a ? variable for each argument: sibling(?A, ?B) := ...;"
+
+
+class Source(NamedTuple):
+    rules: tuple[Rule, ...]
+    formula: Formula | None
+
 
 def grammar_text() -> str:
     """A wheel has the grammar beside this file; a checkout has it at the top."""
@@ -41,45 +61,94 @@ def lark_parser() -> Lark:
     return Lark(grammar_text(), parser="lalr", lexer="basic", regex=True)
 
 
-def parse(text: str) -> Formula:
-    """Parse one query. In the result every binder is used and none shadows another variable."""
+def parse_source(text: str) -> Source:
+    """Rules, a formula, or both. In the result every binder is used and none shadows another variable."""
     if not isinstance(text, str):
         raise QuerySyntaxError(f"a query is text, not {type(text).__name__}")
     limits.LENGTH.check(len(text))
     try:
-        tree = lark_parser().parse(text)
+        trees: list[Any] = lark_parser().parse(text).children
     except UnexpectedInput as error:
         raise syntax_error(text, error) from None
-    return _Builder(text).query(tree)
+    rules = tuple(_Builder(text).rule(tree) for tree in trees if tree.data == "rule")
+    return Source(rules, None if trees[-1].data == "rule" else _Builder(text).query(trees[-1]))
+
+
+def parse(text: str) -> Formula:
+    """A formula with no rules before it."""
+    rules, formula = parse_source(text)
+    if formula is None or rules:
+        raise QuerySyntaxError("a rule cannot stand here", rules[0].span)
+    return formula
+
+
+def parse_rules(text: str) -> tuple[Rule, ...]:
+    """Any number of rules, and nothing else."""
+    if not re.sub(r"#[^\r\n]*", "", text).strip():
+        return ()
+    rules, formula = parse_source(text)
+    if formula is not None:
+        hint = "Each rule is written name(?A, ?B) := ...; and the query is given apart."
+        end = len(text.rstrip())
+        raise QuerySyntaxError("shared rules cannot end in a query", Span(text, end - 1, end), hint)
+    return rules
 
 
 class _Builder:
+    """For one rule or query."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.uses: dict[str, int] = {}  # The binders in scope.
         self.binders: list[Variable] = []
         self.free: set[str] = set()
         self.max_depth = limits.NESTING.value
+        self.unused_names = (name for n in count(1) if (name := f"_{n}") not in text)
 
-    def query(self, tree: Tree[Token]) -> Formula:
-        formula = self.formula(tree.children[0], 0)
+    def rule(self, tree: Any) -> Rule:
+        head, body = tree.children[0], self.query(tree.children[1])
+        name, variables = self.name(head.children[0]), []
+        if not isinstance(name, Constant):
+            raise QuerySyntaxError("a parameter cannot name a rule", name.span)
+        for item in head.children[2].children:
+            variable = Variable(str(item), self.span(item, item))
+            if not isinstance(item, Token) or item.type != "VARIABLE":
+                hint = f"{_HEAD} To fix an argument, write ?B = name in the body."
+                raise QuerySyntaxError("only a ? variable can stand in a rule's head", variable.span, hint)
+            if variable in variables:
+                hint = "Use two variables, and write ?A = ?B in the body."
+                raise QuerySyntaxError(f"{item} stands twice in the rule's head", variable.span, hint)
+            if variable.name not in self.free:
+                hint = "Use it there, or take it out of the head."
+                raise QuerySyntaxError(f"{item} is not a free variable of the rule's body", variable.span, hint)
+            variables.append(variable)
+        for variable in free_variables(body):
+            if variable not in variables:
+                hint = f"Add it to the head, or bind it with `exists {variable.name}:`."
+                raise QuerySyntaxError(f"{variable.name} is not in the rule's head", variable.span, hint)
+        return Rule(name, tuple(variables), body, self.span(head, head))
+
+    def query(self, tree: Any) -> Formula:
+        formula = self.formula(tree, 0)
         for binder in self.binders:
             if binder.name in self.free:
                 message = f"{binder.name} is bound here but is an answer variable elsewhere"
                 raise QuerySyntaxError(message, binder.span, "Give one of them another name.")
         return formula
 
-    def formula(self, tree: Any, depth: int) -> Formula:
+    def check_depth(self, tree: Any, depth: int) -> None:
         # Variables count too: a chain of them is a plan as deep.
         if (size := depth + len(self.uses) + len(self.free)) > self.max_depth:
             limits.NESTING.check(size, self.span(tree, tree))
+
+    def formula(self, tree: Any, depth: int) -> Formula:
+        self.check_depth(tree, depth)
         items, inner = tree.children, depth + 1
         match tree.data:
-            case "atom":
-                return Atom(self.name(items[0]), self.term(items[2]), self.term(items[3]), self.span(tree, tree))
-            case "equality" | "inequality":
-                equal = Equal(self.term(items[0]), self.term(items[1]), self.span(tree, tree))
-                return equal if tree.data == "equality" else Not(equal, equal.span)
+            case "atom" | "path":
+                return self.atom(tree)
+            case "equality" | "inequality" | "comparison":
+                return self.comparison(tree, inner)
             case "conjunction":
                 return And(tuple(self.formula(item, inner) for item in items))
             case "disjunction":
@@ -91,11 +160,82 @@ class _Builder:
             case "brackets":
                 return self.formula(items[1], inner)
             case _:
-                variables = tuple(self.bind(token) for token in items[1].children)
-                body = self.formula(items[2], inner)
-                for variable in variables:
-                    self.release(variable)
+                variables, body = self.scope(items[1], items[2], inner)
                 return Exists(variables, body) if tree.data == "exists" else Forall(variables, body)
+
+    def scope(self, binders: Any, tree: Any, depth: int) -> tuple[tuple[Variable, ...], Formula]:
+        variables = tuple(self.bind(token) for token in binders.children)
+        body = self.formula(tree, depth)
+        for variable in variables:
+            self.release(variable)
+        return variables, body
+
+    def atom(self, tree: Any) -> Formula:
+        items, span = tree.children, self.span(tree, tree)
+        relation, terms = self.name(items[0]), tuple(map(self.argument, items[-2].children))
+        atom: Formula
+        if tree.data == "path":
+            if len(terms) != 2:
+                raise QuerySyntaxError("a path has two ends", span, f"Write r{items[1]}(a, b).")
+            atom = Call(relation, terms, str(items[1]), span)
+        else:
+            atom = Atom(relation, terms[0], terms[1], span) if len(terms) == 2 else Call(relation, terms, "", span)
+        anonymous = [term for term in terms if isinstance(term, Anonymous)]
+        return Exists(tuple(anonymous), atom) if anonymous else atom
+
+    def argument(self, item: Any) -> Term:
+        if isinstance(item, Token):
+            if item == "_" and "_" not in self.uses:
+                return Anonymous(next(self.unused_names), self.span(item, item))
+            return self.term(item)
+        if (number := self.negative_number(item)) is None:
+            hint = f"{ARITY} To use a computed value, bind it first: M = -N."
+            raise QuerySyntaxError("an argument cannot be computed", self.span(item, item), hint)
+        return number
+
+    def negative_number(self, tree: Any) -> Constant | None:
+        digits = tree.children[1]
+        if isinstance(digits, Token) and digits[0] in "0123456789." and digits not in self.uses:
+            return Constant(f"-{digits}", self.span(tree, tree))
+        return None
+
+    def comparison(self, tree: Any, depth: int) -> Formula:
+        items, span = tree.children, self.span(tree, tree)
+        left, right = self.expression(items[0], depth), self.expression(items[-1], depth)
+        if tree.data == "comparison":
+            return Compare(_ORDERS.get(items[1], str(items[1])), left, right, span)
+        if isinstance(left, Arithmetic | Aggregate) or isinstance(right, Arithmetic | Aggregate):
+            return Compare("=" if tree.data == "equality" else "!=", left, right, span)
+        return Equal(left, right, span) if tree.data == "equality" else Not(Equal(left, right, span), span)
+
+    def expression(self, tree: Any, depth: int) -> Expression:
+        if isinstance(tree, Token):
+            return self.term(tree)
+        self.check_depth(tree, depth)
+        items, inner = tree.children, depth + 1
+        match tree.data:
+            case "arithmetic":
+                if day := _UNQUOTED_DATE.match(self.text, self.span(tree, tree).start):
+                    hint = f'Write "{day[0]}". To subtract, put spaces around the signs.'
+                    raise QuerySyntaxError("a date must be quoted", Span(self.text, *day.span()), hint)
+                return Arithmetic(str(items[1]), self.expression(items[0], inner), self.expression(items[2], inner))
+            case "opposite":
+                return self.negative_number(tree) or Arithmetic("-", Constant("0"), self.expression(items[1], inner))
+            case "group":
+                return self.expression(items[1], inner)
+            case _:
+                return self.aggregate(tree, inner)
+
+    def aggregate(self, tree: Any, depth: int) -> Aggregate:
+        word, _, binders, body, _ = tree.children
+        if word.lower() not in AGGREGATES:
+            hint = f"The aggregates are {', '.join(AGGREGATES)}. {QUOTE}"
+            raise QuerySyntaxError(f"there is no aggregate {str(word)!r}", self.span(word, word), hint)
+        for item in binders.children:
+            if not isinstance(item, Token) or item.type not in ("BARE", "VARIABLE"):
+                hint = f"As in {word}(V: ...)."
+                raise QuerySyntaxError("an aggregate binds bare names", self.span(item, item), hint)
+        return Aggregate(word.lower(), *self.scope(binders, body, depth), self.span(tree, tree))
 
     def bind(self, token: Token) -> Variable:
         variable = Variable(str(token), self.span(token, token))
@@ -123,7 +263,10 @@ class _Builder:
     def name(self, token: Token) -> Name:
         span = self.span(token, token)
         match token.type:
-            case "BARE":
+            case "BARE" | "DECIMAL":
+                if token == "_":
+                    hint = 'It means "some entity". For a name that is spelt so, write "_".'
+                    raise QuerySyntaxError("_ can only be an argument of an atom", span, hint)
                 return Constant(str(token), span)
             case "PARAMETER":
                 return Parameter(token[1:], span)

@@ -1,6 +1,7 @@
 """The abstract syntax. Spans serve error messages and take no part in equality."""
 
 from collections.abc import Callable, Iterator
+from typing import assert_never
 
 from attrs import evolve, field, frozen
 
@@ -32,6 +33,12 @@ class Variable:
     span: Span | None = field(default=None, eq=False, repr=False)
 
 
+class Anonymous(Variable):
+    """`_`: a variable that only its own atom has. The parser binds it just outside that atom."""
+
+    __slots__ = ()
+
+
 type Name = Constant | Parameter
 type Term = Name | Variable
 
@@ -52,6 +59,49 @@ class Equal:
 
     head: Term
     tail: Term
+    span: Span | None = field(default=None, eq=False, repr=False)
+
+
+@frozen(cache_hash=True)
+class Call:
+    """Any other atom: a type, a rule with other than two arguments, or a path if `repeat` is + or *."""
+
+    relation: Name
+    terms: tuple[Term, ...]
+    repeat: str = ""
+    span: Span | None = field(default=None, eq=False, repr=False)
+
+
+@frozen(cache_hash=True)
+class Arithmetic:
+    """One of + - * and /."""
+
+    operator: str
+    left: Expression
+    right: Expression
+
+
+@frozen
+class Aggregate:
+    """One of `AGGREGATES`, over the distinct bindings of `variables` that make `body` true."""
+
+    function: str
+    variables: tuple[Variable, ...]
+    body: Formula
+    span: Span | None = field(default=None, eq=False, repr=False)
+
+
+type Expression = Term | Arithmetic | Aggregate
+AGGREGATES = ("count", "sum", "min", "max", "avg")
+
+
+@frozen(cache_hash=True)
+class Compare:
+    """True when both sides are numbers, or both dates, and `operator` holds: one of = != < <= > and >=."""
+
+    operator: str
+    left: Expression
+    right: Expression
     span: Span | None = field(default=None, eq=False, repr=False)
 
 
@@ -93,28 +143,79 @@ class Forall:
     body: Formula
 
 
-type Formula = Atom | Equal | Not | And | Or | Implies | Exists | Forall
+type Formula = Atom | Equal | Call | Compare | Not | And | Or | Implies | Exists | Forall
 
 
-def subformulas(formula: Formula) -> Iterator[Formula]:
-    """The formula and all within it, in the order written."""
-    pending = [formula]
+@frozen
+class Rule:
+    """`name(variables) := body;`"""
+
+    name: Constant
+    variables: tuple[Variable, ...]
+    body: Formula
+    span: Span | None = field(default=None, eq=False, repr=False)
+
+
+def operands(expression: Expression) -> Iterator[Term | Aggregate]:
+    """What the arithmetic is done on, left to right."""
+    if isinstance(expression, Arithmetic):
+        yield from operands(expression.left)
+        yield from operands(expression.right)
+    else:
+        yield expression
+
+
+def map_operands(expression: Expression, change: Callable[[Term | Aggregate], Expression]) -> Expression:
+    if isinstance(expression, Arithmetic):
+        left, right = map_operands(expression.left, change), map_operands(expression.right, change)
+        return Arithmetic(expression.operator, left, right)
+    return change(expression)
+
+
+def terms_of(leaf: Atom | Equal | Call | Compare) -> tuple[Term, ...]:
+    """Not those inside an aggregate."""
+    match leaf:
+        case Atom() | Equal():
+            return leaf.head, leaf.tail
+        case Call():
+            return leaf.terms
+        case Compare():
+            sides = (*operands(leaf.left), *operands(leaf.right))
+            return tuple(operand for operand in sides if not isinstance(operand, Aggregate))
+
+
+def subformulas(formula: Formula) -> Iterator[Formula | Aggregate | Term]:
+    """The formula and all within it, in the order written. That includes the operands of a comparison."""
+    pending: list[Formula | Aggregate | Term] = [formula]
     while pending:
         yield (current := pending.pop())
         match current:
+            case Atom() | Equal() | Call() | Constant() | Parameter() | Variable():
+                pass
             case And(parts) | Or(parts):
                 pending.extend(reversed(parts))
             case Implies(premise, conclusion):
                 pending += [conclusion, premise]
-            case Not() | Exists() | Forall():
+            case Not() | Exists() | Forall() | Aggregate():
                 pending.append(current.body)
+            case Compare(_, left, right):
+                pending.extend(reversed([*operands(left), *operands(right)]))
+            case _:
+                assert_never(current)
+
+
+def is_first_order(formula: Formula) -> bool:
+    """Whether its only conditions are binary atoms and equalities."""
+    return not any(isinstance(part, Call | Compare) for part in subformulas(formula))
 
 
 def map_links(formula: Formula, change: Callable[[Atom | Equal], Formula]) -> Formula:
-    """With each atom and equality replaced."""
+    """A first-order formula, with each atom and equality replaced."""
     match formula:
         case Atom() | Equal():
             return change(formula)
+        case Call() | Compare():
+            return formula
         case And(parts) | Or(parts):
             return evolve(formula, parts=tuple(map_links(part, change) for part in parts))
         case Implies(premise, conclusion):
@@ -124,13 +225,15 @@ def map_links(formula: Formula, change: Callable[[Atom | Equal], Formula]) -> Fo
 
 
 def free_variables(formula: Formula) -> tuple[Variable, ...]:
-    """The variables that no quantifier in `formula` binds, in order of first appearance."""
+    """The variables that nothing in `formula` binds, in order of first appearance."""
     bound: set[Variable] = set()
     seen: dict[Variable, None] = {}
     for part in subformulas(formula):
-        if isinstance(part, Atom | Equal):
-            seen.update((term, None) for term in (part.head, part.tail) if isinstance(term, Variable))
-        elif isinstance(part, Exists | Forall):
+        if isinstance(part, Atom | Equal | Call):
+            seen.update((term, None) for term in terms_of(part) if isinstance(term, Variable))
+        elif isinstance(part, Variable):
+            seen[part] = None
+        elif isinstance(part, Exists | Forall | Aggregate):
             bound.update(part.variables)
     # The parser refuses shadowing, so no name is both bound and free.
     return tuple(variable for variable in seen if variable not in bound)

@@ -1,0 +1,1 @@
+"""Running queries with rules, paths, types, comparisons or aggregates, over tables."""

@@ -1,0 +1,326 @@
+"""Running plans over tables, on the stored facts. Rules are evaluated semi-naively, and only as far as they are asked."""
+
+from collections.abc import Mapping, Sequence
+from typing import assert_never
+
+import numpy as np
+
+from folq import limits
+from folq.compiler.conjuncts import Aggregation, Derived, Predicate
+from folq.compiler.rules.clauses import Computed, RuleSet
+from folq.compiler.rules.demand import Positions, Trigger, procedure
+from folq.compiler.rules.operators import (
+    GROUP,
+    AntiJoin,
+    Bind,
+    Filter,
+    GroupBy,
+    Join,
+    Keep,
+    OfType,
+    Operator,
+    Range,
+    Recall,
+    Solve,
+    TablePlan,
+)
+from folq.compiler.rules.planner import Planner
+from folq.engine.rules.aggregates import aggregate, taken_in
+from folq.engine.rules.domain import Domain
+from folq.engine.rules.fixpoint import Fixpoint
+from folq.engine.rules.names import GraphStatistics, relation_id, type_members
+from folq.engine.rules.store import Store
+from folq.engine.rules.tables import EMPTY, Packing, Table, stacked
+from folq.graph import quantities
+from folq.graph.directions import inverse
+from folq.graph.graph import Graph
+from folq.graph.sets import Ids, Mask, Sets, find
+from folq.language.syntax import Atom, Compare, Equal, Term, Variable
+
+_ROWS_AT_ONCE = 1 << 20
+_WORK_PER_ROUND = 400
+
+
+class _TooWide(Exception):
+    """An operator would give more rows than are handled at once."""
+
+    def __init__(self, counts: Ids) -> None:
+        self.counts = counts
+
+
+class TableEvaluator:
+    """One query's evaluation. The rules must be in the graph's full names."""
+
+    walks_rows = True
+    """Whether a narrow recursion may bypass the operators, and go a row at a time."""
+
+    def __init__(self, rules: RuleSet, graph: Graph) -> None:
+        self.graph, self.edges = graph, graph.edges()
+        self.planner = Planner(rules, GraphStatistics(graph))
+        self.domain = Domain(graph.entity_names)
+        self.notes: dict[str, None] = {}
+        self._fixpoints: dict[tuple[Predicate, Positions], Fixpoint] = {}
+        self._work = 0
+        self._most_rows, self._most_work = limits.ROWS.value, limits.WORK.value
+
+    def answers(self, columns: Sequence[Variable], start: Table) -> Table:
+        """The query's distinct rows over these of its variables, among those that extend a row of `start`."""
+        rules, bound = self.planner.rules, frozenset(start.columns)
+        plans = [self.planner.plan(clause.body.literals, bound, columns) for clause in rules.clauses[rules.query]]
+        return self.union(plans, start, columns)
+
+    def union(self, plans: Sequence[TablePlan], table: Table, columns: Sequence[Variable]) -> Table:
+        found = EMPTY
+        for plan in plans:
+            found = self._merged([found, self.run(plan, table, {})], columns)
+        return found
+
+    def run(self, plan: TablePlan, table: Table, stores: Mapping[Predicate, Store]) -> Table:
+        """`stores` has the working tables of the recursion that the plan belongs to."""
+        for position, operator in enumerate(plan):
+            if not table.size:
+                return EMPTY
+            try:
+                table = self._apply(operator, table, stores)
+            except _TooWide as wide:
+                return self._in_parts(plan[position:], table, stores, wide.counts)
+        return table
+
+    def _in_parts(self, plan: TablePlan, table: Table, stores: Mapping[Predicate, Store], counts: Ids) -> Table:
+        """Later operators may drop most of what the first gives, so it need never be held whole."""
+        blocks = counts.cumsum() // (_ROWS_AT_ONCE // 2)
+        cuts = np.diff(blocks).nonzero()[0] + 1
+        found: list[Table] = []
+        for rows in np.split(np.arange(table.size), cuts if len(cuts) else [1]):
+            found.append(self.run(plan, table.take(rows), stores))
+            if sum(part.size for part in found) > self._most_rows:
+                found = [self._without_repeats(found, plan)]
+        return self._without_repeats(found, plan)
+
+    def _without_repeats(self, parts: Sequence[Table], plan: TablePlan) -> Table:
+        if any(isinstance(operator, Keep) for operator in plan):
+            return self._merged(parts, next((list(part.columns) for part in parts if part.size), []))
+        limits.ROWS.check(sum(part.size for part in parts))
+        return stacked(parts)
+
+    def _merged(self, parts: Sequence[Table], columns: Sequence[Variable]) -> Table:
+        table = stacked(parts)
+        if sum(part.size > 0 for part in parts) > 1:
+            table = self.keep(table, columns)
+            limits.ROWS.check(table.size)
+        return table
+
+    def _apply(self, operator: Operator, table: Table, stores: Mapping[Predicate, Store]) -> Table:
+        match operator:
+            case Join():
+                return self.join(operator, table)
+            case Keep(variables):
+                return table if len(variables) == len(table.columns) and self.walks_rows else self.keep(table, variables)
+            case Filter(literal):
+                return self.filter(literal, table)
+            case Bind():
+                return self.bind(operator, table)
+            case Recall(literal):
+                return self.recall(literal, stores[literal.predicate], table)
+            case Solve():
+                return self.solve(operator, table)
+            case OfType():
+                return self.of_type(operator, table)
+            case AntiJoin():
+                return self.anti_join(operator, table)
+            case GroupBy():
+                return self.group_by(operator, table)
+            case Range(variable):
+                return self.extended(table, variable, Sets.repeated(np.arange(self.edges.entity_count), table.size))
+            case _:
+                assert_never(operator)
+
+    def spend(self, work: int) -> None:
+        self._work += work
+        if self._work > self._most_work:
+            limits.WORK.check(self._work)
+
+    def expanded(self, table: Table, counts: Ids) -> Table:
+        """Each row that many times, within the limits."""
+        total = int(counts.sum())
+        if total > _ROWS_AT_ONCE and table.size > 1:
+            limits.WORK.check(self._work + total)
+            raise _TooWide(counts)
+        if total > self._most_rows:
+            limits.ROWS.check(total)
+        self.spend(total)
+        return table.repeated(counts, total)
+
+    def extended(self, table: Table, variable: Variable, values: Sets) -> Table:
+        """Each row with each of its values."""
+        return self.expanded(table, values.counts).having(variable, values.members())
+
+    def ids(self, term: Term, table: Table) -> Ids | None:
+        """The term's column, unless it is a variable that is not yet bound."""
+        if isinstance(term, Variable):
+            return table.columns.get(term)
+        return np.full(table.size, self.graph.entity_names.ids[term.name])
+
+    def column(self, term: Term, table: Table) -> Ids:
+        return table[term] if isinstance(term, Variable) else np.full(table.size, self.graph.entity_names.ids[term.name])
+
+    def unified(self, table: Table, terms: Sequence[Term], columns: Sequence[Ids]) -> Table:
+        """With each new variable bound to its column, and only the rows in which every other term equals its own."""
+        bound, is_equal = dict(table.columns), None
+        for term, column in zip(terms, columns, strict=True):
+            if isinstance(term, Variable) and term not in bound:
+                bound[term] = column
+            else:
+                equal = column == self.column(term, Table(table.size, bound))
+                is_equal = equal if is_equal is None else is_equal & equal
+        table = Table(table.size, bound)
+        return table if is_equal is None else table.where(is_equal)
+
+    def keep(self, table: Table, variables: Sequence[Variable]) -> Table:
+        return table.distinct(variables)
+
+    def join(self, operator: Join, table: Table) -> Table:
+        atom, relation = operator.literal, relation_id(self.graph, operator.literal)
+        heads, tails = self.ids(atom.head, table), self.ids(atom.tail, table)
+        if heads is not None and tails is not None:
+            return table.where(self.edges.has(heads, relation, tails))
+        if heads is None and tails is None:
+            return self._scan(atom, relation, operator.unused, table)
+        sources, free = (heads, atom.tail) if heads is not None else (tails, atom.head)
+        assert sources is not None and isinstance(free, Variable)
+        targets = self.edges.follow(sources, relation if tails is None else inverse(relation))
+        return table.where(targets.counts > 0) if free in operator.unused else self.extended(table, free, targets)
+
+    def _scan(self, atom: Atom, relation: int, unused: frozenset[Variable], table: Table) -> Table:
+        terms = [atom.head, atom.tail]
+        if atom.head in unused:
+            terms, relation = terms[::-1], inverse(relation)
+        sources, targets = self.edges.adjacency(relation)
+        if terms[1] in unused and terms[0] != terms[1]:
+            return self._product(table, terms[:1], [sources])
+        return self._product(table, terms, [sources.repeat(targets.counts), targets.members()])
+
+    def _product(self, table: Table, terms: Sequence[Term], columns: Sequence[Ids]) -> Table:
+        product = self.expanded(table, np.full(table.size, len(columns[0])))
+        return self.unified(product, terms, [np.tile(own, table.size) if table.size > 1 else own for own in columns])
+
+    def of_type(self, operator: OfType, table: Table) -> Table:
+        members = type_members(self.graph, operator.literal.relation.name)
+        if (entities := self.ids(operator.literal.terms[0], table)) is None:
+            return self._product(table, operator.literal.terms, [members])
+        return table.where(find(members, entities)[1])
+
+    def filter(self, literal: Equal | Compare, table: Table) -> Table:
+        return table.where(self.holds(literal, table))
+
+    def holds(self, literal: Equal | Compare, table: Table) -> Mask:
+        if isinstance(literal, Equal):
+            return np.equal(self.column(literal.head, table), self.column(literal.tail, table))
+        left, right = self.domain.evaluate(literal.left, table), self.domain.evaluate(literal.right, table)
+        holds = quantities.compare(literal.operator, left, right)
+        return holds if len(holds) == table.size else holds.repeat(table.size)
+
+    def bind(self, operator: Bind, table: Table) -> Table:
+        variable, source = operator.variable, operator.source
+        if isinstance(operator.literal, Equal):
+            other = operator.literal.tail if operator.literal.head == variable else operator.literal.head
+            return table.having(variable, self.column(other, table))
+        if isinstance(variable, Computed) and isinstance(source, Computed):
+            return table.having(variable, table[source])
+        values = self.domain.evaluate(source, table)
+        if values.shape[1] != table.size:
+            values = values.repeat(table.size, axis=1)
+        if isinstance(variable, Computed):
+            return self.with_values(table, variable, values)
+        return self.extended(table, variable, self.domain.equal_entities(values))
+
+    def with_values(self, table: Table, variable: Variable, values: quantities.Quantities) -> Table:
+        """A row that has no value goes."""
+        if not (are_values := quantities.are_values(values)).all():
+            table, values = table.where(are_values), values[:, are_values]
+        return table.having(variable, self.domain.ids(values))
+
+    def groups(self, table: Table, keys: Sequence[Variable]) -> tuple[Table, Ids]:
+        """What an inner plan starts from: the distinct keys, numbered. And each row's number."""
+        if len(keys) == len(table.columns):
+            start, kinds = table, np.arange(table.size)
+        else:
+            start, kinds = table.kinds(keys)
+        return start.having(GROUP, np.arange(start.size)), kinds
+
+    def anti_join(self, operator: AntiJoin, table: Table) -> Table:
+        if isinstance(first := operator.plan[0], Filter) and len(operator.literal.body.literals) == 1:
+            return table.where(~self.holds(first.literal, table))
+        start, kinds = self.groups(table, operator.keys)
+        is_absent = np.ones(start.size, bool)
+        is_absent[self.run(operator.plan, start, {})[GROUP]] = False
+        return table.where(is_absent[kinds])
+
+    def group_by(self, operator: GroupBy, table: Table) -> Table:
+        start, kinds = self.groups(table, operator.keys)
+        groups = self.aggregated(operator, start)
+        by_key = Sets.packed(np.arange(groups.size), np.bincount(groups[GROUP], minlength=start.size)).take(kinds)
+        added, rows = (*operator.found, operator.literal.result), by_key.members()
+        return self.unified(self.expanded(table, by_key.counts), added, [groups[own].take(rows) for own in added])
+
+    def aggregated(self, operator: GroupBy, start: Table) -> Table:
+        """A row for each group that has a result, in order of `GROUP`."""
+        literal, keys = operator.literal, (GROUP, *operator.found)
+        bindings = self.union(operator.plans, start, (*keys, *literal.variables))
+        if literal.function == "count" and operator.found and bindings.size:  # Sorting alone is quicker than numbering.
+            packing = Packing.fitting(columns := [bindings[key] for key in keys])
+            packed, counts = np.unique(packing.keys(columns), return_counts=True)
+            groups = Table(len(counts), dict(zip(keys, packing.columns(packed), strict=True)))
+            return self.with_values(groups, literal.result, quantities.of_numbers(counts))
+        groups, owners = bindings.kinds(keys) if operator.found else (start.only(keys), bindings[GROUP])
+        results = aggregate(literal.function, owners, groups.size, self.aggregated_values(literal, bindings))
+        return self.with_values(groups, literal.result, results)
+
+    def aggregated_values(self, literal: Aggregation, bindings: Table) -> quantities.Quantities:
+        if literal.function == "count":
+            return np.broadcast_to(quantities.of_value(1), (2, bindings.size))
+        values = self.domain.evaluate(literal.variables[0], bindings)
+        if not taken_in(literal.function, values).all():
+            kind = "number" if literal.function == "sum" else "number or date"
+            self.notes[f"{literal.function} left out the bindings in which {literal.variables[0].name} is no {kind}"] = None
+        return values
+
+    def solve(self, operator: Solve, table: Table) -> Table:
+        atom, given = operator.literal, operator.given
+        if (atom.predicate, given) not in self._fixpoints:
+            own = procedure(atom.predicate, given, self.planner)
+            self._fixpoints[atom.predicate, given] = Fixpoint(own, self.graph, self.walks_rows)
+        fixpoint = self._fixpoints[atom.predicate, given]
+        fixpoint.wanted.add([self.column(atom.terms[position], table) for position in given], table.size)
+        inventive_rounds = 0
+        for trigger, rows in fixpoint.rounds(self.spend):
+            self.spend(_WORK_PER_ROUND)
+            known_values = self.domain.size
+            self._fire(trigger, rows, fixpoint.stores)
+            if self.domain.size > known_values:
+                inventive_rounds += 1
+                if inventive_rounds % 256 == 0:
+                    limits.ROUNDS.check(inventive_rounds - self.edges.entity_count, atom.span)
+        return EMPTY if fixpoint.found is None else self.recall(atom, fixpoint.found, table)
+
+    def _fire(self, trigger: Trigger, rows: slice, stores: Mapping[Predicate, Store]) -> None:
+        new = self.new_rows(trigger.source, stores[trigger.source.predicate], rows)
+        if (derived := self.run(trigger.plan, new, stores)).size:
+            self.add(trigger.head, stores[trigger.head.predicate], derived)
+
+    def new_rows(self, atom: Derived, store: Store, rows: slice) -> Table:
+        return self.unified(Table(rows.stop - rows.start, {}), atom.terms, store.columns(rows))
+
+    def add(self, head: Derived, store: Store, table: Table) -> None:
+        store.add([self.column(term, table) for term in head.terms], table.size)
+
+    def recall(self, atom: Derived, store: Store, table: Table) -> Table:
+        bound = {position: ids for position, term in enumerate(atom.terms) if (ids := self.ids(term, table)) is not None}
+        if not atom.terms:
+            return table if store.size else EMPTY
+        if table.size == 1 and store.is_read_once() or not bound:
+            return self._product(table, atom.terms, store.columns(slice(None)))
+        parts = store.matches(tuple(bound), list(bound.values()))
+        self.expanded(table.only([]), sum(part.counts for part in parts))
+        found = [(table.take(owners), store.columns(rows)) for owners, rows in map(Sets.pairs, parts)]
+        return stacked([self.unified(own, atom.terms, columns) for own, columns in found])
