@@ -11,6 +11,7 @@ from folq.api.sampling import sample
 from folq.api.training import train
 from folq.backends.model import Model
 from folq.backends.registry import register_backend
+from folq.engine.evidence import PathRule, Reason
 from folq.errors import (
     DataError,
     FolqError,
@@ -38,10 +39,12 @@ __all__ = [
     "Metrics",
     "Model",
     "ModelError",
+    "PathRule",
     "Proof",
     "Query",
     "QuerySyntaxError",
     "QueryTooLarge",
+    "Reason",
     "UnknownName",
     "UnsupportedQuery",
     "answer_all",

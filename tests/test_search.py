@@ -37,6 +37,9 @@ class Table(LinkBackend):
     def rows(self, sources, relations):
         return iter(self.table[relations, sources])
 
+    def evidence(self, head, relation, tail):
+        return []
+
     def source_prior(self, relation):
         return np.ones(self.table.shape[1], np.float32)
 

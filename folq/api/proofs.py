@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from folq.engine.proofs import Derivation, Premise
 from folq.graph.values import Value, plain
@@ -16,10 +16,17 @@ class Fact(Premise):
     __str__ = premise_text
 
 
-def _fact(premise: Premise) -> Fact:
+def _plain(triple: tuple[str, str, str]) -> tuple[Any, ...]:
     """With its values as `kg.triples` gives them."""
+    return tuple(map(plain, triple))
+
+
+def _fact(premise: Premise) -> Fact:
     fields = asdict(premise, recurse=False)
-    fields["triple"] = premise.triple and tuple(map(plain, premise.triple))
+    fields["triple"] = premise.triple and _plain(premise.triple)
+    fields["evidence"] = tuple(
+        evolve(reason, facts=tuple(map(_plain, reason.facts))) for reason in premise.evidence
+    )
     return Fact(**fields)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
+from folq.backends.evidence import Evidence, MinedRule
 from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Plan, Project, Ref, Same, Whether
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
@@ -49,6 +50,9 @@ class LinkScorer(Protocol):
     def source_prior(self, relation: int) -> Rows:
         """How much each entity is worth trying as a source. 0 only if all its probabilities are."""
 
+    def evidence(self, head: int, relation: int, tail: int) -> list[Evidence]:
+        """What raises the probability of one absent fact, best first. This relation is undirected."""
+
 
 class Backend:
     """All that the rest of folq may know of a backend."""
@@ -66,6 +70,10 @@ class Backend:
 
     def set_sizes(self, batch: Batch) -> Rows | None:
         """If it has one, a figure for each query that grows with the number of answers. The batch has one root."""
+        return None
+
+    def path_rules(self) -> list[MinedRule] | None:
+        """In its own ids, if it is of a kind that mines them."""
         return None
 
 

@@ -12,6 +12,7 @@ from folq.backends.model import Model
 from folq.backends.protocol import Batch, Scores, roots_of
 from folq.compiler.conjuncts import needs_absence
 from folq.compiler.program import Program
+from folq.engine.absences import rows_without_data
 from folq.engine.evaluators import evaluator_for
 from folq.engine.evaluators.base import Group
 from folq.engine.exact import Known, known_rows
@@ -113,6 +114,7 @@ class Executor:
         program, ids, graph = self._programs[position], self._ids[position], self._graph
         rows, left_out = rank(known, scored, selection, graph.entity_names.sort_keys)
         notes = [*self._notes[position], *dict.fromkeys(likely_slips(program, ids, graph, len(known.rows) > 0))]
+        notes += dict.fromkeys(rows_without_data(program, ids, graph, rows.entities[rows.by_absence]))
         if left_out:
             notes.append(f"top={selection.top} left out {left_out:,} stored rows")
         if self._model is not None:

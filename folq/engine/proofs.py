@@ -10,7 +10,9 @@ from attrs import Factory, evolve, frozen
 from folq.backends.model import Model
 from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, as_formula, needs_absence
 from folq.compiler.program import Program
+from folq.engine.absences import premise_without_data
 from folq.engine.evaluators import evaluator_for
+from folq.engine.evidence import Reason, reasons_for
 from folq.engine.lineage import Claims, Lineage
 from folq.engine.search.scores import complement
 from folq.engine.witness import Witness, claims_of
@@ -39,6 +41,10 @@ class Premise:
     """That it is true: 1 if stored. If absent, the model's doubt about the absence, or 0 without one."""
     score: float
     """Its factor in the row's score."""
+    evidence: tuple[Reason, ...] = ()
+    """For a predicted fact, what moved its probability, best first."""
+    note: str = ""
+    """For an absent one, the entities that have no fact of that relation at all."""
 
 
 @frozen
@@ -114,9 +120,15 @@ class Prover:
         for literal, probability in sorted(witness.probabilities, key=lambda pair: conjunct.literals.index(pair[0])):
             if _has_atom(literal):
                 text = show(_formula(_filled(literal, readable_entities, readable_relations)))
-                premises.append(_premise(_filled(literal, entities, relations), text, probability))
+                filled = _filled(literal, entities, relations)
+                premises.append(self._explained(_premise(filled, text, probability), filled, graph))
         bindings = {variable.name: entities[variable] for variable in conjunct.variables}
         return Derivation(row, bindings, tuple(premises), entity_texts, relation_texts)
+
+    def _explained(self, premise: Premise, literal: LogicalLiteral, graph: Graph) -> Premise:
+        if premise.status == "predicted" and premise.triple:
+            return evolve(premise, evidence=reasons_for(premise.triple, graph, self.model))
+        return evolve(premise, note=premise_without_data(literal, graph))
 
 
 def _premise(literal: LogicalLiteral, text: str, probability: float) -> Premise:

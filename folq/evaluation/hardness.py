@@ -6,6 +6,7 @@ from typing import assert_never
 import numpy as np
 
 from folq.backends.devices.arrays import HOST
+from folq.backends.evidence import Evidence
 from folq.backends.protocol import Batch, Scores
 from folq.engine.evaluators.dense import DenseEvaluator
 from folq.engine.exact import batch_bindings, in_parts
@@ -79,3 +80,6 @@ class _FrequencyScorer:
 
     def source_prior(self, relation: int) -> Scores:
         return self._even
+
+    def evidence(self, head: int, relation: int, tail: int) -> list[Evidence]:
+        return []

@@ -78,7 +78,14 @@ def premise_verdict(premise: Premise) -> str:
 
 def premise_text(premise: Premise) -> str:
     figure = f"  (probability {premise.probability:.3g})" if 0 < premise.probability < 1 else ""
-    return f"{premise.status:<9}  {printable(premise.text)}{figure}"
+    remarks = (f"{'':<11}{word} {printable(text)}" for word, text in _remarks(premise))
+    return "\n".join([f"{premise.status:<9}  {printable(premise.text)}{figure}", *remarks])
+
+
+def _remarks(premise: Premise) -> list[tuple[str, str]]:
+    """What stands below a premise, each with a word that says what it is."""
+    remarks = [("evidence:", reason.text) for reason in premise.evidence]
+    return [*remarks, ("note:", premise.note)] if premise.note else remarks
 
 
 def proof_text(proof: Derivation) -> str:
@@ -87,8 +94,11 @@ def proof_text(proof: Derivation) -> str:
 
 
 def proof_html(proof: Derivation) -> str:
-    rows = [(premise.status, premise.text, f"{premise.probability:.3g}") for premise in proof.premises]
-    predicted = frozenset(i for i, premise in enumerate(proof.premises) if premise.status == "predicted")
+    rows = []
+    for premise in proof.premises:
+        rows.append((premise.status, premise.text, f"{premise.probability:.3g}"))
+        rows += [("", f"{word} {text}", "") for word, text in _remarks(premise)]
+    predicted = frozenset(i for i, row in enumerate(rows) if row[0] == "predicted")
     table = Table(("status", "fact", "probability"), rows, numbers=[2], marked=predicted)
     return Page([proof.note] if proof.note else [_bindings_line(proof), table, _weakest_line(proof)])._repr_html_()
 

@@ -17,6 +17,7 @@ from folq.render.export import FilePath, write_file
 _MOST_NODES = 1000
 _LINE_LENGTH, _MOST_LINES = 32, 6
 _PLAIN, _CONSTANT, _ANSWER = "#f2f2f2", "#dbeafe", "#d1fae5"
+_EVIDENCE_STYLE = {"color": "#2563eb", "fontcolor": "#2563eb"}
 _STATUS_STYLES = {
     "stored": {"color": "#333333"},
     "predicted": {"color": "#b45309", "fontcolor": "#b45309", "style": "dashed"},
@@ -97,14 +98,28 @@ def draw_proof(proof: Derivation) -> Diagram:
         add(entity)
     for fact in proof.premises:
         style = _STATUS_STYLES[fact.status]
+        note = [fact.note] if fact.note else []
         if fact.triple:
             head, relation, tail = fact.triple
-            diagram._edge(add(head), add(tail), [proof.relation_texts[relation], premise_verdict(fact)], **style)
+            diagram._edge(add(head), add(tail), [proof.relation_texts[relation], premise_verdict(fact), *note], **style)
         else:
-            diagram._node(
-                f"{premise_verdict(fact)}: {fact.text}", "white", color=style["color"], style="rounded,dotted"
-            )
+            text = "; ".join([f"{premise_verdict(fact)}: {fact.text}", *note])
+            diagram._node(text, "white", color=style["color"], style="rounded,dotted")
+    _draw_evidence(diagram, proof, nodes)
     return diagram
+
+
+def _draw_evidence(diagram: Diagram, proof: Derivation, nodes: dict[str, str]) -> None:
+    """Add each cited fact once. `nodes` has the entities that are drawn so far."""
+    drawn = {fact.triple for fact in proof.premises}
+    for reason in (reason for fact in proof.premises for reason in fact.evidence):
+        for (head, relation, tail), labels in zip(reason.facts, reason.labels, strict=True):
+            for entity, label in ((head, labels[0]), (tail, labels[2])):
+                if entity not in nodes:
+                    nodes[entity] = diagram._node(label, "white", **_EVIDENCE_STYLE)
+            if (head, relation, tail) not in drawn:
+                drawn.add((head, relation, tail))
+                diagram._edge(nodes[head], nodes[tail], [labels[1], "evidence"], **_EVIDENCE_STYLE)
 
 
 def _label(lines: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """A fuzzy model meeting a graph: the probability of each absent link, a row at a time, on demand."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -10,6 +11,8 @@ from folq.backends.cache import ArrayCache
 from folq.backends.devices.arrays import arrays_of
 from folq.backends.devices.hardware import upload
 from folq.backends.devices.tensors import as_rows
+from folq.backends.evidence import Evidence
+from folq.backends.fuzzy.evidence import EvidenceFinder
 from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.predictor import LinkPredictor
 from folq.backends.protocol import Rows
@@ -28,6 +31,7 @@ class PredictedLinks:
 
     def __init__(self, predictor: LinkPredictor, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> None:
         """The ids are the model's for each of the graph's names, or -1."""
+        self._predictor, self._stored = predictor, stored
         known, directions = len(predictor.entity_vectors), len(predictor.relation_vectors)
         self._entities = np.where(entity_ids < 0, known + (entity_ids < 0).cumsum() - 1, entity_ids)
         self._relations = directed(relation_ids[:, None], np.arange(2)).ravel()
@@ -60,6 +64,14 @@ class PredictedLinks:
                 for key, row in zip(lacking, self._predict(*np.array(lacking).T.copy()), strict=True):
                     rows[key] = self._rows.keep(key, self._in_graph_order(row))
             yield from (rows[key] for key in wanted)
+
+    def evidence(self, head: int, relation: int, tail: int) -> list[Evidence]:
+        return self._finder.find(head, relation, tail)
+
+    @cached_property
+    def _finder(self) -> EvidenceFinder:
+        vectors = self._extractor._table.numpy()
+        return EvidenceFinder(self._predictor, vectors, self._stored, self._entities, self._relations)
 
     def _in_graph_order(self, row: Rows) -> Rows:
         """Always a copy."""

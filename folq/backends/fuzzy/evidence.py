@@ -1,0 +1,142 @@
+"""The stored facts that raise a predicted link's probability: paths that rules follow, and similar entities."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from folq.backends.evidence import Evidence, MinedRule, PathEvidence, PeerEvidence
+from folq.backends.fuzzy.predictor import LinkPredictor
+from folq.backends.fuzzy.walks import MEASURES
+from folq.graph.directions import directed, inverse, is_backward, relation_of
+from folq.graph.edges import Edges
+from folq.graph.sets import Floats, Ids, Sets
+
+_MOST_PATHS, _MOST_SHARED = 4, 3
+_LEAST_SHARE = 0.05  # Of the strongest path's strength.
+_EDGES_PER_STEP = 1 << 15  # This bounds the time that a hub takes.
+_PEERS_COMPARED = 256
+
+
+def weighted_rules(predictor: LinkPredictor) -> dict[MinedRule, Floats]:
+    """The predictor's rules, each from head to tail, with a weight for each of its measures."""
+    rules: dict[tuple[int, tuple[int, ...]], tuple[float, Floats]] = {}
+    tensors = predictor.rule_relations, predictor.rule_steps, predictor.rule_weights
+    for relation, padded, figures in zip(*(tensor.tolist() for tensor in tensors), strict=True):
+        steps = tuple(step for step in padded if step >= 0)
+        weights = np.array(figures[:MEASURES])
+        if is_backward(relation):
+            steps = tuple(map(inverse, reversed(steps)))
+            weights = weights[[0, 2, 1]]
+        precision, before = rules.get((relation_of(relation), steps), (figures[MEASURES], np.zeros(MEASURES)))
+        rules[relation_of(relation), steps] = precision, before + weights
+    return {MinedRule(*key, 0, min(precision, 1)): weights for key, (precision, weights) in rules.items()}
+
+
+class _Path(NamedTuple):
+    strength: float
+    evidence: PathEvidence
+
+
+class EvidenceFinder:
+    """It takes and gives the graph's ids. Ties go to the model's, so that the graph's order cannot matter."""
+
+    def __init__(
+        self, predictor: LinkPredictor, vectors: NDArray[np.float32], stored: Edges, entities: Ids, relations: Ids
+    ) -> None:
+        """`entities` and the directed `relations` are the model's ids for the graph's. `vectors` is in the model's."""
+        self._vectors, self._stored, self._entities = vectors, stored, entities
+        known = (relations >= 0).nonzero()[0]
+        self._directions = known[relations[known].argsort()]
+        in_graph = dict(zip(relations[known].tolist(), known.tolist(), strict=True))
+        self._rules: dict[int, dict[MinedRule, Floats]] = {}
+        for rule, weights in weighted_rules(predictor).items():
+            if {directed(rule.relation), *rule.steps} <= in_graph.keys():
+                relation = relation_of(in_graph[directed(rule.relation)])
+                steps = tuple(in_graph[step] for step in rule.steps)
+                self._rules.setdefault(relation, {})[MinedRule(relation, steps, rule.support, rule.precision)] = weights
+
+    def find(self, head: int, relation: int, tail: int) -> list[Evidence]:
+        """For an absent fact of an undirected relation, best first."""
+        if directed(relation) not in self._directions:
+            return []
+        paths = sorted(self._paths(head, relation, tail), key=lambda path: -path.strength)[:_MOST_PATHS]
+        found: list[Evidence] = [path.evidence for path in paths if path.strength >= _LEAST_SHARE * paths[0].strength]
+        if len(found) < _MOST_PATHS:
+            ends = (head, directed(relation), tail), (tail, directed(relation, backward=True), head)
+            peers = [peer for end in ends if (peer := self._peer(*end))]
+            found += [evidence for _, evidence in sorted(peers, key=lambda peer: -peer[0])[:1]]
+        return found
+
+    def _paths(self, head: int, relation: int, tail: int) -> Iterator[_Path]:
+        """The strongest of each rule."""
+        weighted = self._rules.get(relation, {})
+        for length in sorted({len(rule.steps) for rule in weighted}):
+            rules = [rule for rule in weighted if len(rule.steps) == length]
+            steps = np.array([rule.steps for rule in rules])
+            owners, paths = _paths_between(self._stored, head, tail, steps)
+            weights = np.array([weighted[rule] for rule in rules])
+            strengths = (weights[owners] * _measures(self._stored, paths, steps[owners])).sum(axis=1)
+            order = np.lexsort((*self._entities[paths].T, -strengths, owners))
+            numbers, firsts, counts = np.unique(owners[order], return_index=True, return_counts=True)
+            for number, best, count in zip(numbers, order[firsts], counts.tolist(), strict=True):
+                yield _Path(strengths[best], PathEvidence(rules[number], paths[best], count - 1))
+
+    def _peer(self, entity: int, relation: int, target: int) -> tuple[float, PeerEvidence] | None:
+        """Of the entities that have this fact, the one that is most like `entity`, and how like it is."""
+        stored = self._stored
+        peers = stored.follow(np.array([target]), inverse(relation)).row(0)
+        peers = peers[peers != entity]
+        if not len(peers):
+            return None
+        places, neighbours = stored.follow(np.full(len(self._directions), entity), self._directions).pairs()
+        links = self._directions[places]
+        holders = stored.follow(neighbours, inverse(links))
+        rarity = 1 / np.log1p(holders.counts)
+        shared, sharers = _affordable(holders).pairs()
+        overlap = np.bincount(sharers, rarity[shared], stored.entity_count)[peers].astype(np.float32)
+
+        compared = np.lexsort((self._entities[peers], -overlap))[:_PEERS_COMPARED]
+        vectors, own = self._vectors[self._entities[peers[compared]]], self._vectors[self._entities[entity]]
+        cosines = vectors @ own / (np.linalg.norm(vectors, axis=1) * np.linalg.norm(own) + 1e-9)
+        likeness = cosines + overlap[compared] / (rarity.sum() + 1e-9)
+        peer = int(peers[compared[likeness.argmax()]])
+
+        common = stored.has(np.full(len(links), peer), links, neighbours).nonzero()[0]
+        rarest = common[np.lexsort((self._entities[neighbours[common]], places[common], -rarity[common]))]
+        pairs = np.stack([links, neighbours], axis=1)[rarest[:_MOST_SHARED]]
+        return float(likeness.max()), PeerEvidence(entity, peer, relation, target, pairs)
+
+
+def _paths_between(stored: Edges, head: int, tail: int, steps: Ids) -> tuple[Ids, Ids]:
+    """For [rules, length] steps: each path's rule, and its [paths, length + 1] entities from head to tail."""
+    heads, tails, back = np.full(len(steps), head), np.full(len(steps), tail), inverse(steps[:, ::-1])
+    from_tail = stored.follow(tails, back[:, 0]).counts < stored.follow(heads, steps[:, 0]).counts
+    walked = np.where(from_tail[:, None], back, steps)
+    owners, paths = np.arange(len(steps)), np.where(from_tail, tail, head)[:, None]
+    for relations in walked.T[:-1]:
+        places, reached = _affordable(stored.follow(paths[:, -1], relations[owners])).pairs()
+        onward = (reached != head) & (reached != tail)
+        owners = owners[places[onward]]
+        paths = np.column_stack([paths[places[onward]], reached[onward]])
+    ends = np.where(from_tail, head, tail)[owners]
+    arrived = stored.has(paths[:, -1], walked[owners, -1], ends)
+    owners, paths = owners[arrived], np.column_stack([paths[arrived], ends[arrived]])
+    return owners, np.where(from_tail[owners, None], paths[:, ::-1], paths)
+
+
+def _measures(stored: Edges, paths: Ids, steps: Ids) -> Floats:
+    """[paths, measures]: each counts once, and a random walk takes it with some chance from either end."""
+    forward = stored.follow(paths[:, :-1].ravel(), steps.ravel()).counts.reshape(steps.shape)
+    backward = stored.follow(paths[:, 1:].ravel(), inverse(steps).ravel()).counts.reshape(steps.shape)
+    return np.stack([np.ones(len(paths)), (1 / forward).prod(axis=1), (1 / backward).prod(axis=1)], axis=1)
+
+
+def _affordable(groups: Sets) -> Sets:
+    """With the largest emptied, until the rest can be read quickly. A path through a hub says the least."""
+    sizes = np.sort(groups.counts)
+    too_large = sizes[sizes.cumsum() > _EDGES_PER_STEP]
+    if not len(too_large):
+        return groups
+    return Sets(groups.values, groups.starts, np.where(groups.counts < too_large[0], groups.counts, 0))

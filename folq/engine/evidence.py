@@ -1,0 +1,140 @@
+"""A model's evidence for a predicted fact, and its path rules, in the graph's names and in words."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from string import ascii_uppercase
+from typing import Any, assert_never
+
+from attrs import frozen
+
+from folq.backends.evidence import Evidence, MinedRule, PathEvidence, PeerEvidence
+from folq.backends.model import Model
+from folq.backends.protocol import LinkBackend
+from folq.graph.directions import is_backward, relation_of
+from folq.graph.graph import Graph, Triple
+from folq.graph.vocabulary import Vocabulary
+from folq.language.printing import printable, show
+from folq.language.syntax import And, Atom, Constant, Exists, Variable
+
+_NOTHING_STORED = "no stored path or similar entity supports it"
+
+
+@frozen
+class PathRule:
+    """A mined rule: the chain of relations in its body tends to join the same entities as `relation`."""
+
+    relation: str
+    text: str
+    """As a rule of the query language."""
+    support: int
+    precision: float
+
+    def __str__(self) -> str:
+        return f"{printable(self.text)}  # precision {self.precision:.3g}, support {self.support:,}"
+
+
+@frozen
+class Reason:
+    """One piece of evidence for a predicted fact."""
+
+    text: str
+    """A sentence, with labels."""
+    facts: tuple[Triple, ...] = ()
+    """The stored triples behind it. A path's are in order, from the predicted fact's head to its tail."""
+    labels: tuple[Triple, ...] = ()
+    """The same triples, as `text` spells their names."""
+    rule: PathRule | None = None
+    """The one that a path follows. None for a similar entity."""
+
+    def __str__(self) -> str:
+        return printable(self.text)
+
+
+def reasons_for(triple: Triple, graph: Graph, model: Model | None) -> tuple[Reason, ...]:
+    """For a fact that is not stored, best first."""
+    if model is None or not isinstance(model.backend, LinkBackend):
+        return ()
+    head, relation, tail = triple
+    entities, relations = graph.entity_names.ids, graph.relation_names.ids
+    scorer = model.link_scorer(model.backend, graph, graph.edges())
+    found = scorer.evidence(entities[head], relations[relation], entities[tail])
+    return tuple(_reason(evidence, graph) for evidence in found) or (Reason(_NOTHING_STORED),)
+
+
+def named_rule(rule: MinedRule, relations: Vocabulary) -> PathRule:
+    def atom(source: Variable, relation: int, target: Variable) -> Atom:
+        head, _, tail = _as_stored(source, relation, target)
+        return Atom(Constant(relations.readable(relations.names[relation_of(relation)])), head, tail)
+
+    first, last = Variable("?A"), Variable("?B")
+    inner = tuple(map(Variable, ascii_uppercase[2 : len(rule.steps) + 1]))
+    hops = zip(pairwise([first, *inner, last]), rule.steps, strict=True)
+    chain = And(tuple(atom(source, step, target) for (source, target), step in hops))
+    name = relations.names[rule.relation]
+    conclusion = Atom(Constant(relations.readable(name)), first, last)
+    text = f"{show(conclusion)} := {show(Exists(inner, chain) if inner else chain)};"
+    return PathRule(name, text, rule.support, rule.precision)
+
+
+def _reason(evidence: Evidence, graph: Graph) -> Reason:
+    match evidence:
+        case PathEvidence(rule, entities, others):
+            hops = zip(pairwise(entities.tolist()), rule.steps, strict=True)
+            facts, labels = _named([(source, step, target) for (source, target), step in hops], graph)
+            more = f"; {others:,} more {'path' if others == 1 else 'paths'} like it" if others else ""
+            text = f"{_path_words(labels)} (rule precision {100 * rule.precision:.2g}%{more})"
+            return Reason(text, facts, labels, named_rule(rule, graph.relation_names))
+        case PeerEvidence(entity, peer, relation, target, shared):
+            links = [(holder, link, neighbour) for link, neighbour in shared.tolist() for holder in (entity, peer)]
+            facts, labels = _named([(peer, relation, target), *links], graph)
+            names = (_label(graph.entity_names, number) for number in (entity, peer))
+            return Reason(_peer_words(*names, labels[0], labels[1::2]), facts, labels)
+        case _:
+            assert_never(evidence)
+
+
+def _path_words(facts: Sequence[Triple]) -> str:
+    """Each fact reads as it is stored, and leaves out what it shares with the one before."""
+    words = " ".join(facts[0])
+    last_named = facts[0][2]
+    for before, (head, relation, tail) in pairwise(facts):
+        if before[1:] == (relation, tail):
+            words += f", as does {head}"
+            last_named = head
+            continue
+        if head == last_named:
+            words += f", which {relation} {tail}"
+        elif before[:2] == (head, relation):
+            words += f" and {tail}"
+        else:
+            words += f", and {head} {relation} {tail}"
+        last_named = tail
+    return words
+
+
+def _peer_words(entity: str, peer: str, its_fact: Triple, shared: Sequence[Triple]) -> str:
+    """`shared` has those facts of `entity` that `peer` has too."""
+    head, relation, tail = its_fact
+    clause = f"which {relation} {tail}" if head == peer else f"and {head} {relation} {tail}"
+    common = [f"each {link} {end}" if start == entity else f"{start} {link} both" for start, link, end in shared]
+    return f"{entity} is like {peer}, {clause} ({'; '.join(common) or 'by their learned vectors alone'})"
+
+
+def _as_stored(source: Any, relation: int, target: Any) -> tuple[Any, int, Any]:
+    """From a link of a directed relation to head, undirected relation and tail."""
+    return (target, relation_of(relation), source) if is_backward(relation) else (source, relation_of(relation), target)
+
+
+def _named(links: Sequence[tuple[int, int, int]], graph: Graph) -> tuple[tuple[Triple, ...], tuple[Triple, ...]]:
+    """The stored facts of these directed links, by name and by label."""
+    facts = [_as_stored(*link) for link in links]
+    entities, relations = graph.entity_names, graph.relation_names
+    names = tuple((entities.names[h], relations.names[r], entities.names[t]) for h, r, t in facts)
+    return names, tuple((_label(entities, h), _label(relations, r), _label(entities, t)) for h, r, t in facts)
+
+
+def _label(names: Vocabulary, number: int) -> str:
+    """A label that others share keeps its name beside it."""
+    name = names.names[number]
+    readable = names.readable(name)
+    return readable if names.aliases.label(name) in (name, readable) else names.aliases.shown(name)
