@@ -23,6 +23,7 @@ from folq.graph.graph import Graph
 from folq.graph.sets import Mask
 
 _QUERIES_AT_ONCE = 256
+_MOST_LINKS = 3  # In a shape.
 
 type _ByShape = dict[str, Metrics]
 _Predictions = list[tuple[Scores, Mask]]
@@ -35,7 +36,8 @@ def measure_in_detail(
     evaluator = evaluator_for(model, graph, stored, beam)
     measured: dict[str, _ByShape] = {"model": {}, "traversal": {}, "frequency": {}}
     predictions: dict[str, _Predictions] = defaultdict(list)
-    strata = np.zeros((4, 1 + len(measured)))  # By missing links: the weight, then each weighted reciprocal rank.
+    # By missing links: the answers' weight, then each weighted reciprocal rank.
+    strata = np.zeros((_MOST_LINKS + 1, 1 + len(measured)))
 
     def examine(queries: Queries) -> tuple[Ranks, _Predictions]:
         """For each hard answer, the links that it needs and its three ranks."""
