@@ -12,16 +12,16 @@ from attrs import Factory, define
 from folq.errors import DataError
 from folq.graph.graph import SPLITS, Graph
 from folq.io import files
-from folq.io.download import BENCHMARKS, fetch
-from folq.io.formats import betae
 from folq.io.formats.detection import BY_SUFFIX, TABLE, UNLESS_RECOGNISED, detect
 from folq.io.formats.objects import is_graph_object
-from folq.io.formats.workbook import read_sheets
 from folq.io.saved import read_graph
 from folq.io.tables.columns import listed
 from folq.io.tables.delimited import Sheet
 from folq.io.tables.reading import TABLE_FORMATS
 from folq.io.tables.records import is_frame
+lazy from folq.io.download import BENCHMARKS, fetch
+lazy from folq.io.formats import betae
+lazy from folq.io.formats.workbook import read_sheets
 
 WORLD = Path(__file__).parent / "world" / "world.tsv"
 _ROLES = {
@@ -105,7 +105,7 @@ class Contents:
         if betae.is_betae(folder):
             self._set_whole(betae.read_graph(folder), str(folder))
             for path in found.pop("literals", []):
-                self.notes.append(f"not read: {path}, since more facts would set the published queries aside")
+                self.notes.append(f"{path} is read only if named, since more facts set the published queries aside")
         else:
             splits = found if "train" in found else found | _by_role(readable, {"edges": "train"})
             splits = splits if "train" in splits else _by_role(readable, _OPENKE_ROLES)
@@ -116,6 +116,7 @@ class Contents:
             self.others[role] += found[role]
 
     def _add_workbook(self, path: Path) -> None:
+        """Its sheets are known by name, as a folder's files are. The others hold facts."""
         sheets = self._sheets(path)
         roles = {title: _ROLES.get(title.strip().casefold()) for title in sheets}
         for title, role in roles.items():
