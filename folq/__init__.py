@@ -4,12 +4,11 @@ from folq.api.answers import Answer, Answers
 from folq.api.distribution import distributed
 from folq.api.evaluating import Evaluation, LinkEvaluation, evaluate, evaluate_links, report
 from folq.api.graph import Graph, load
-from folq.api.models import load_model
+from folq.api.models import Model, load_model
 from folq.api.proofs import Fact, Proof
 from folq.api.queries import Query, answer_all, query
 from folq.api.sampling import sample
 from folq.api.training import train
-from folq.backends.model import Model
 from folq.backends.registry import register_backend
 from folq.engine.evidence import PathRule, Reason
 from folq.errors import (

@@ -141,8 +141,10 @@ def test_a_proof_names_its_bindings_facts_and_weakest_link(trip):
     assert str(predicted.why()).splitlines() == [
         "C = oslo",
         "predicted  in(ann, oslo)  (probability 0.5)",
+        "           note: no stored path or similar entity supports it",
         "stored     of(oslo, norway)",
         "absent     in(ann, norway)  (probability 0.2)",
+        "           note: norway has no in fact at all",
         "weakest link: in(ann, oslo)",
     ]
 

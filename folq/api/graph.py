@@ -18,6 +18,7 @@ from folq.graph.directions import directed
 from folq.graph.sets import Ids
 from folq.graph.terms import IS_ITSELF, as_term
 from folq.graph.values import Value, cell_name, cell_text, name_of_plain
+from folq.graph.vocabulary import Vocabulary
 from folq.io import loading, saved
 from folq.io.formats.objects import read_object
 from folq.io.tables.columns import Choice
@@ -123,12 +124,16 @@ class Graph(core.Graph):
 
 def relation_ids(graph: core.Graph, names: Iterable[str]) -> Ids:
     """Of one relation or several, each spelt in any way that a query could spell it."""
-    known, found = graph.relation_names, []
+    return relation_ids_in(graph.relation_names, names, "graph")
+
+
+def relation_ids_in(known: Vocabulary, names: Iterable[str], owner: str) -> Ids:
+    found = []
     for name in [names] if isinstance(names, str) else names:
         matches = known.matches(str(name))
         if len(matches) != 1:
             choices = ", ".join(matches or known.near(str(name), 5) or known.names[:10])
-            raise UnknownName(f"{name!r:.200} does not name one relation of the graph", hint=f"Try: {choices}.")
+            raise UnknownName(f"{name!r:.200} does not name one relation of the {owner}", hint=f"Try: {choices}.")
         found.append(matches[0])
     return known.lookup(found)
 

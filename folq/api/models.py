@@ -1,13 +1,22 @@
-"""Loading a model, and checking one that a caller gives."""
+"""The model that users hold: loading it, and checking one that a caller gives."""
 
 import os
 from numbers import Integral
 
-from folq.backends.model import Model
+from folq.api.rules import PathRules, rules_of
+from folq.backends import model as core
 from folq.errors import FolqError, ModelError
 lazy from folq.backends.storage import read_model
 
-type ModelLike = Model | str | os.PathLike[str]
+type ModelLike = core.Model | str | os.PathLike[str]
+
+
+class Model(core.Model):
+    """Made by `folq.train` or `folq.load_model`. It meets a graph by name, never by id."""
+
+    def rules(self, relation: str | None = None) -> PathRules:
+        """The path rules that it mined, for one relation or for all, the most precise first."""
+        return rules_of(self, relation)
 
 
 def load_model(folder: str | os.PathLike[str], device: str | None = None) -> Model:
@@ -15,17 +24,17 @@ def load_model(folder: str | os.PathLike[str], device: str | None = None) -> Mod
     return Model(*read_model(folder, device))
 
 
-def as_model(model: ModelLike) -> Model:
+def as_model(model: ModelLike) -> core.Model:
     if isinstance(model, str | os.PathLike):
         return load_model(model)
-    if not isinstance(model, Model):
+    if not isinstance(model, core.Model):
         raise ModelError(
             f"{type(model).__name__} is not a model", hint="Pass what folq.train or folq.load_model returns."
         )
     return model
 
 
-def check_beam(beam: object, model: Model | None) -> None:
+def check_beam(beam: object, model: core.Model | None) -> None:
     if beam is not None and not (isinstance(beam, Integral) and int(beam) > 0):
         raise FolqError(f"beam must be a whole number, 1 or more, not {beam!r}")
     if beam is not None and not (model and model.backend.has_beam):

@@ -24,9 +24,7 @@ def _plain(triple: tuple[str, str, str]) -> tuple[Any, ...]:
 def _fact(premise: Premise) -> Fact:
     fields = asdict(premise, recurse=False)
     fields["triple"] = premise.triple and _plain(premise.triple)
-    fields["evidence"] = tuple(
-        evolve(reason, facts=tuple(map(_plain, reason.facts))) for reason in premise.evidence
-    )
+    fields["evidence"] = tuple(evolve(reason, facts=tuple(map(_plain, reason.facts))) for reason in premise.evidence)
     return Fact(**fields)
 
 

@@ -117,8 +117,7 @@ def answer_all(
     """`Query.answer` for many queries, one result each. The model runs them in batches, across shapes."""
     if isinstance(queries, str) or not isinstance(queries, Iterable):
         raise FolqError("answer_all takes a list of queries", hint="For one, use folq.query(text).answer(kg).")
-    if top is not None and not (isinstance(top, Integral) and top >= 0):
-        raise FolqError(f"top must be a whole number, 0 or more, not {top!r}")
+    check_top(top)
     if min_score is not None and not (isinstance(min_score, Real) and not np.isnan(min_score)):
         raise FolqError(f"min_score must be a number, not {min_score!r}")
     if new_only and model is None:
@@ -128,3 +127,8 @@ def answer_all(
     check_beam(beam, model)
     results = Executor(programs, params or {}, graph, model, beam).results(Selection(top, new_only, min_score))
     return [Answers(result, graph) for result in results]
+
+
+def check_top(top: object) -> None:
+    if top is not None and not (isinstance(top, Integral) and int(top) >= 0):
+        raise FolqError(f"top must be a whole number, 0 or more, not {top!r}")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from folq.api.graph import load
-from folq.backends.model import Model
+from folq.api.models import Model
 from folq.errors import DataError
 from folq.evaluation.splits import learnable
 from folq.training.budget import Clock
@@ -50,4 +50,4 @@ def train(
         raise DataError("the train split has no facts")
     with clock.paused():
         fit = fit_model  # This is what imports torch.
-    return fit(graph, settings, clock, device, progress, out, resume, overwrite)
+    return Model(*fit(graph, settings, clock, device, progress, out, resume, overwrite).contents)

@@ -42,7 +42,7 @@ class Alignment:
 
 @define(eq=False, repr=False)
 class Model:
-    """Made by `folq.train` or `folq.load_model`. It meets a graph by name, never by id."""
+    """It meets a graph by name, never by id."""
 
     name: str
     backend: Backend
@@ -63,7 +63,7 @@ class Model:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with empty caches."""
-        return Model, tuple(self.contents)
+        return type(self), tuple(self.contents)
 
     @property
     def contents(self) -> Contents:

@@ -20,6 +20,7 @@ from folq.backends.devices.hardware import choose_device
 from folq.backends.registry import backend_class
 from folq.durable import SCRATCH_PREFIX, replacing
 from folq.errors import ModelError
+from folq.graph.aliases import Aliases, TextMap
 from folq.graph.sets import Ids
 from folq.graph.vocabulary import Vocabulary
 
@@ -96,9 +97,11 @@ def parts_of(model: Contents) -> dict[str, Any]:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.backend.state_dict().items()}
     tensors |= {_SEEN[split]: torch.tensor(digests) for split, digests in model.seen.items()}
     settings = {"format": FORMAT, "version": VERSION, "backend": model.name, "sizes": model.sizes}
+    relations, labels = model.relation_names.names, model.relation_names.aliases.labels
+    relation_labels = {name: labels[name] for name in relations if name in labels}
     return {
         _SETTINGS: settings | {"training": model.training},
-        _NAMES: {"entities": model.entity_names.names, "relations": model.relation_names.names},
+        _NAMES: {"entities": model.entity_names.names, "relations": relations, "relation_labels": relation_labels},
         _WEIGHTS: {**tensors, _HELD_OUT: torch.tensor(model.held_out)},
     }
 
@@ -108,7 +111,8 @@ def contents_from(parts: dict[str, Any], path: Path, device: torch.device) -> Co
     with reading(path):
         settings = _checked(parts[_SETTINGS], path)
         name, sizes = settings["backend"], settings["sizes"]
-        entities, relations = _vocabulary(parts[_NAMES]["entities"]), _vocabulary(parts[_NAMES]["relations"])
+        entities = _vocabulary(parts[_NAMES]["entities"], {})
+        relations = _vocabulary(parts[_NAMES]["relations"], parts[_NAMES].get("relation_labels", {}))
         tensors = dict(parts[_WEIGHTS])
         held_out = tensors.pop(_HELD_OUT).numpy()
         check_facts(held_out, entities, relations)
@@ -177,10 +181,10 @@ def _checksums(parts: dict[str, Any]) -> dict[str, str]:
     return {name: f"crc32:{checksum:08x}" for name, checksum in checksums.items()}
 
 
-def _vocabulary(names: Sequence[str]) -> Vocabulary:
+def _vocabulary(names: Sequence[str], labels: TextMap) -> Vocabulary:
     if set(map(type, names)) - {str}:
         raise ValueError("its names are not all text")
-    return Vocabulary(names)
+    return Vocabulary(names, Aliases(labels))
 
 
 def _checked(settings: Any, path: Path) -> dict[str, Any]:

@@ -5,8 +5,11 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from attrs import asdict
+
 import folq
 from folq.api.evaluating import STORED_FACTS
+from folq.api.queries import check_top
 from folq.api.sampling import sample
 from folq.cli.ask import run_ask
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
@@ -34,6 +37,7 @@ _EXAMPLES = {
     "shell": ["folq shell world --model world-model"],
     "info": ["folq info world", "folq info world --name Brazil"],
     "eval": ["folq eval world --model world-model --report report.html"],
+    "rules": ["folq rules world-model --relation city_in --top 5"],
     "explain": ["folq explain 'borders(Brazil, ?X) and not speaks(?X, Spanish)' --draw plan.svg"],
     "sparql": ["folq sparql world 'borders(Brazil, ?X) and not speaks(?X, Spanish)'"],
     "sample": ["folq sample world --shape 2i --count 3"],
@@ -82,6 +86,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     evaluate.add_argument("--links", action="store_true", help="rank each held-out fact from both ends, by relation")
     evaluate.add_argument("--per-shape", type=int, metavar="N", help="most queries of each shape (default: all)")
     evaluate.add_argument("--report", metavar="FILE", help="also write charts of the training run, as .html")
+    rules = add("rules", _rules, "list the path rules that a fuzzy model has mined", graph=False)
+    rules.add_argument("folder", metavar="DIR", nargs="?", help="a model, from folq-train")
+    rules.add_argument("--model", metavar="DIR", help="the same, as other commands take it")
+    rules.add_argument("--relation", metavar="R", help="only the rules that predict it")
+    rules.add_argument("--top", type=int, metavar="N", help="only the N most precise")
     explain = add("explain", _explain, "show a query's formula, normal form and plan", graph=False)
     explain.add_argument("query", metavar="QUERY")
     explain.add_argument("--draw", metavar="FILE", help="also draw the plan: .svg, .png, .pdf or .dot")
@@ -111,7 +120,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subparser.add_argument("--device", metavar="D", help="default: CUDA if present")
     for subparser in (ask, shell, evaluate, explain):
         subparser.add_argument("--union", choices=UNIONS, default="dnf", help="how `or` is lowered")
-    for subparser in (evaluate, draw):
+    for subparser in (evaluate, rules, draw):
         subparser.add_argument("--format", choices=("table", "json"), default="table")
     return run(parser, arguments)
 
@@ -131,6 +140,14 @@ def _evaluate(options: Namespace) -> None:
         print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
     if options.report and is_main:
         folq.report(model, options.report, result)
+
+
+def _rules(options: Namespace) -> None:
+    if (options.folder is None) == (options.model is None):
+        raise folq.FolqError("name one model", hint="Write: folq rules DIR, where DIR is from folq-train.")
+    check_top(options.top)
+    rules = folq.load_model(options.folder or options.model, "cpu").rules(options.relation)[: options.top]
+    print(json.dumps(list(map(asdict, rules)), indent=2) if options.format == "json" else rules)
 
 
 def _explain(options: Namespace) -> None:

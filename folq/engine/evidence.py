@@ -16,8 +16,6 @@ from folq.graph.vocabulary import Vocabulary
 from folq.language.printing import printable, show
 from folq.language.syntax import And, Atom, Constant, Exists, Variable
 
-_NOTHING_STORED = "no stored path or similar entity supports it"
-
 
 @frozen
 class PathRule:
@@ -39,9 +37,9 @@ class Reason:
 
     text: str
     """A sentence, with labels."""
-    facts: tuple[Triple, ...] = ()
+    facts: tuple[Triple, ...]
     """The stored triples behind it. A path's are in order, from the predicted fact's head to its tail."""
-    labels: tuple[Triple, ...] = ()
+    labels: tuple[Triple, ...]
     """The same triples, as `text` spells their names."""
     rule: PathRule | None = None
     """The one that a path follows. None for a similar entity."""
@@ -58,7 +56,7 @@ def reasons_for(triple: Triple, graph: Graph, model: Model | None) -> tuple[Reas
     entities, relations = graph.entity_names.ids, graph.relation_names.ids
     scorer = model.link_scorer(model.backend, graph, graph.edges())
     found = scorer.evidence(entities[head], relations[relation], entities[tail])
-    return tuple(_reason(evidence, graph) for evidence in found) or (Reason(_NOTHING_STORED),)
+    return tuple(_reason(evidence, graph) for evidence in found)
 
 
 def named_rule(rule: MinedRule, relations: Vocabulary) -> PathRule:
@@ -82,15 +80,19 @@ def _reason(evidence: Evidence, graph: Graph) -> Reason:
             hops = zip(pairwise(entities.tolist()), rule.steps, strict=True)
             facts, labels = _named([(source, step, target) for (source, target), step in hops], graph)
             more = f"; {others:,} more {'path' if others == 1 else 'paths'} like it" if others else ""
-            text = f"{_path_words(labels)} (rule precision {100 * rule.precision:.2g}%{more})"
+            text = f"{_path_words(labels)} (rule precision {_percent(rule.precision)}{more})"
             return Reason(text, facts, labels, named_rule(rule, graph.relation_names))
         case PeerEvidence(entity, peer, relation, target, shared):
             links = [(holder, link, neighbour) for link, neighbour in shared.tolist() for holder in (entity, peer)]
             facts, labels = _named([(peer, relation, target), *links], graph)
-            names = (_label(graph.entity_names, number) for number in (entity, peer))
-            return Reason(_peer_words(*names, labels[0], labels[1::2]), facts, labels)
+            own, other = _label(graph.entity_names, entity), _label(graph.entity_names, peer)
+            return Reason(_peer_words(own, other, labels[0], labels[1::2]), facts, labels)
         case _:
             assert_never(evidence)
+
+
+def _percent(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
 def _path_words(facts: Sequence[Triple]) -> str:

@@ -165,8 +165,8 @@ class Graph:
             facts = renumber(facts, entity_ids, relation_ids)
             splits[split] = facts = facts[distinct_rows(list(facts.T))[0]]
             confidences[split] = self.confidences_of(renumber(facts, entities, relations))
-        names = Vocabulary(self.entity_names.spell(entities)), Vocabulary(self.relation_names.spell(relations))
-        graph = Graph(*names, splits, confidences=confidences)
+        relation_names = Vocabulary(self.relation_names.spell(relations), self.relation_names.aliases)
+        graph = Graph(Vocabulary(self.entity_names.spell(entities)), relation_names, splits, confidences=confidences)
         graph.entity_types, graph.descriptions = self.entity_types.renumbered(entity_ids), self.descriptions
         return graph
 

@@ -85,7 +85,11 @@ def premise_text(premise: Premise) -> str:
 def _remarks(premise: Premise) -> list[tuple[str, str]]:
     """What stands below a premise, each with a word that says what it is."""
     remarks = [("evidence:", reason.text) for reason in premise.evidence]
-    return [*remarks, ("note:", premise.note)] if premise.note else remarks
+    if premise.status == "predicted" and not remarks:
+        remarks.append(("note:", "no stored path or similar entity supports it"))
+    if premise.note:
+        remarks.append(("note:", premise.note))
+    return remarks
 
 
 def proof_text(proof: Derivation) -> str:

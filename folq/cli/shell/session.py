@@ -94,6 +94,13 @@ class Session:
         return (answers[int(number) - 1] if number else row_to_explain(answers)).why()
 
     @_command
+    def rules(self, relation: str) -> object:
+        """[RELATION]  the model's most precise path rules, or those of one relation"""
+        if self.model is None:
+            raise folq.FolqError("only a model has path rules", hint="Start the shell with --model DIR.")
+        return self.model.rules(_unquoted(relation) or None)[: self.most or _ROWS_SHOWN]
+
+    @_command
     def save(self, path: str) -> object:
         """FILE  write the last answers and their proofs to a new .csv or .json"""
         self._last().save(_unquoted(path), why=True)
