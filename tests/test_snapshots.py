@@ -33,6 +33,7 @@ def test_kept_answers_hold_no_index_yet_explain_the_facts_as_they_stood(name, wo
         replaced += map(weakref.ref, [graph.edges(), graph.entity_names])
         graph.add([("Portugal", "borders", neighbour), (neighbour, "speaks", "Spanish")])
     graph.add([("Japan", "speaks", "Spanish")])
+    graph.add((f"x{n}", "borders", "A") for n in range(200))  # So many that the graph lets go of its first index too.
     assert "Spanish" not in [row.entity for row in query.answer(graph, model)]
     gc.collect()
     assert not any(part() is not None for part in replaced)
