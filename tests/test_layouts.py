@@ -60,6 +60,7 @@ READ = {
         "# Birds\n\nSome, of many.\n\n| from | to |\n|:-|--:|\n| a\\|b | c |\n\nThat is all.\n",
         "a|b edge c",
     ),
+    "a fenced table": ("```csv\nh,r,t\na,p,b\n```\n", "a p b"),
     "Markdown in a cell": ('h,r,t,note\na,r,b,"x | y\n--- | ---\n1 | 2"\n', "a r b"),
     "numbers for tails": ("ann age 30\nbob age 41\nann height 170\n", "ann age 30; bob age 41; ann height 170"),
     "a rare first row": (
@@ -80,6 +81,8 @@ RATINGS = "".join(f"u{i % 37},m{i % 53},{i % 5}\n" for i in range(200))
 ASKED = {
     "weights": ("ash elm 3\nelm oak 1\noak ash 7\n", "may be a weight"),
     "weights in a tree": ("root a 1\nroot b 2\na c 3\n", "may be a weight"),
+    "weights in a star": ("hub a 1\nhub b 2\nhub c 3\n", "may be a weight"),
+    "a few ratings": ("Ann,Up,5\nBob,Up,3\nAnn,Jaws,4\n", "may be a weight"),
     "numbers with weights": ("0 1 3\n1 2 5\n2 0 7\n", "hold entities"),
     "ratings": (RATINGS, "so few values"),
     "the relation last": ("ann,bob,PAYS\nbob,cy,PAYS\ncy,ann,OWES\n", "hold entities"),
@@ -158,7 +161,7 @@ def test_a_long_cell(tmp_path, cell, separator):
 
 def test_a_header_in_a_file_of_its_own(tmp_path):
     files = {"h1": ":START_ID,:END_ID,:TYPE\n", "b1": "ann,bob,PAYS\n", "b2": "bob,cy,OWES\n"}
-    files |= {"h2": ":TYPE,:START_ID,:END_ID,note\n", "b3": "SEES,cy,ann,\n"}
+    files |= {"h2": ":TYPE,:START_ID,:END_ID,note\n", "b3": "SEES,cy,ann,a;b;c\n"}
     for name, text in files.items():
         (tmp_path / f"{name}.csv").write_text(text)
 

@@ -49,7 +49,9 @@ def test_columns_are_known_by_name_and_a_number_is_no_node(file):
         ("x:string[]", [r"a;b\;c"], ["a", "b;c"]),
         ("x:Int(set)[]", ["3;4"], [3, 4]),
         ("x:IGNORE", ["5"], []),
-        ("x", ["02134", "90210"], ["02134", "90210"]),
+        ("x", ["007", "7"], ["007", 7]),
+        ("x", ["31 Jan 2020", "1-February-2020"], [date(2020, 1, 31), date(2020, 2, 1)]),
+        ("x", ["Sept. 5, 2020"], [date(2020, 9, 5)]),
         ("x", ["5", "NA", "#N/A"], [5]),
         ("x", ["NA", "FR"], ["NA", "FR"]),
         ("x", ["1,5", "1.234,25", "7"], [1.5, 1234.25, 7]),
@@ -106,6 +108,18 @@ def test_the_node_tables_of_other_programs(file, text, types, option):
 def test_kgx_has_lists_in_any_column(file):
     graph = folq.load(nodes=file("id\tcategory\txref\na\tbiolink:Gene\tX:1|Y:2\n"))
     assert tails(graph, "xref") == ["X:1", "Y:2"]
+
+
+def test_a_sparse_table_with_spaces_in_its_names(file):
+    rows = "name,a,b,c\nAnn Lee,,,\nBo Kim,1,,\nCy Poe,1,2,\nDi Fox,1,2,3\nEd Ray,,,\n"
+    assert len(folq.load(nodes=file(rows))) == 6
+
+
+def test_a_spreadsheets_totals_are_no_node_and_stray_text_is_noted(file):
+    graph = folq.load(nodes=file("name,legs,mass\nowl,2,1\nfox,4,about 6\nvole,4,2\nTotal,10,\n"))
+    assert "Total" not in graph.entities
+    assert "'about 6'" in graph.notes[0]
+    assert "Total" in folq.load(nodes=file("name,staff\nShell,5\nEni,3\nTotal,4\n")).entities
 
 
 def test_a_list_of_names_with_spaces(file):

@@ -25,8 +25,10 @@ _SUFFIX = re.compile(
     (?:\((?P<bracket>[^)]*)\))? (?P<array>\[\])? (?:\{{(?P<options>.*)\}})?""",
     re.IGNORECASE | re.VERBOSE,
 )
+_PREFIXES = ("rdf", "rdfs", "dc", "dcterms", "schema", "biolink")
+"""In `rdf:type` or `dc:date`, what follows the colon is the name."""
 _LABEL_OPTION = re.compile(r"""label\s*:\s*["']?([^,"']+)""")
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d++[.,]?\d*+|\.\d+)([eE][-+]?\d+)?")
 
 
 @frozen
@@ -44,8 +46,7 @@ class Heading:
 
 def parse_heading(text: str) -> Heading:
     match = _SUFFIX.fullmatch(text.strip())
-    # The colon of `rdf:type` or `rdfs:label` follows a prefix. Neo4j's roles are in capitals, or have no name.
-    if match is None or (match["name"] and match["suffix"] in ("type", "label")):
+    if match is None or match["name"] in _PREFIXES:
         return Heading(text.strip())
     suffix = match["suffix"].lower()
     label = _LABEL_OPTION.search(match["options"] or "")

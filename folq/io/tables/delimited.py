@@ -50,9 +50,9 @@ class Delimited:
         self.source = source
         self._data = data
         csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # No cell outgrows its file.
-        self._separator = separator or self._find_separator()
-        self._quoted = '"' in text and (self._separator != "\t" or self._tsv_is_quoted(text))
-        self.comment_mark = "# " if self._separator == " " else None
+        self.separator = separator or self._find_separator()
+        self._quoted = '"' in text and (self.separator != "\t" or self._tsv_is_quoted(text))
+        self.comment_mark = "# " if self.separator == " " else None
 
     def lines(self) -> Iterator[str]:
         return io.TextIOWrapper(io.BytesIO(self._data), "utf-8-sig", newline="")
@@ -74,7 +74,7 @@ class Delimited:
 
     def _reader(self, quoted: bool) -> Any:
         quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        return csv.reader(self.lines(), delimiter=self._separator, quoting=quoting, skipinitialspace=True, strict=True)
+        return csv.reader(self.lines(), delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True)
 
     def _tsv_is_quoted(self, text: str) -> bool:
         """Whether a program put the quotes there, or they belong to the names, as in `"Weird Al" Yankovic`."""
@@ -94,7 +94,7 @@ class Delimited:
         """The one that splits most rows alike, into three or more cells if any does. Names rarely hold tabs."""
         lines = _first_records(line for line in self.lines() if not line.startswith(("# ", "% ")))
         lines = lines or _first_records(self.lines())
-        widths = {separator: Counter(_filled_cells(line, separator) for line in lines) for separator in ",;|"}
+        widths = {separator: Counter(_count_cells(line, separator) for line in lines) for separator in ",;|"}
         wide = {separator: _most_alike(found, wider_than=2) for separator, found in widths.items()}
         if sum("\t" in line for line in lines) >= max(1, *wide.values()):
             return "\t"
@@ -126,8 +126,8 @@ def _first_records(lines: Iterable[str]) -> list[str]:
     return records
 
 
-def _filled_cells(line: str, separator: str) -> int:
-    return sum(map(bool, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+def _count_cells(line: str, separator: str) -> int:
+    return len(next(csv.reader([line], delimiter=separator, skipinitialspace=True)))
 
 
 def _most_alike(widths: Counter[int], wider_than: int) -> int:

@@ -35,8 +35,8 @@ _BLANK = ("", "na", "n/a", "nan", "none", "null")
 _SIGNS = {"1", "+1", "-1", "1.0", "-1.0"}
 
 
-def _effects(**cells: Sequence[str]) -> dict[str, Effect]:
-    return {cell: Effect[effect.upper()] for effect in cells for cell in cells[effect]}
+def _effects(**cells_by_effect: Sequence[str]) -> dict[str, Effect]:
+    return {cell: Effect[effect.upper()] for effect, cells in cells_by_effect.items() for cell in cells}
 
 
 _NEGATED = _effects(false=(*_YES, "not", "negated"), none=(*_NO, *_BLANK))
@@ -85,10 +85,11 @@ def _fits(flag: Flag, table: Table, place: int) -> bool:
     values = set(map(str.casefold, table.values(place)))
     if flag is GEPHI_TYPE and "undirected" not in values and "source" not in table.folded:
         return False  # `directed` is also what someone did to a film.
-    if not values:
+    if flag.is_certain:
+        return True
+    if not values:  # Its marks may come later.
         return flag is not GEPHI_TYPE and "" in flag.effects
-    known = values & flag.effects.keys()
-    return flag.is_certain or 2 * len(known) > len(values)
+    return 2 * len(values & flag.effects.keys()) > len(values)
 
 
 def read_effects(table: Table, place: int, flag: Flag, numbers: Sequence[int], cells: Sequence[str]) -> list[Effect]:

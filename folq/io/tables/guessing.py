@@ -10,19 +10,20 @@ from itertools import chain, islice
 
 from folq.errors import DataError
 from folq.io.tables.columns import HOW_TO_CHOOSE, fold, is_number, listed
-from folq.io.tables.layouts import LIKELY_RELATIONS, RELATIONS, WEIGHTS, Columns
+from folq.io.tables.layouts import LIKELY_RELATIONS, RELATIONS, WEIGHTS, Columns, relation_named
 from folq.io.tables.table import Table
 
 NODES_HINT = "If each row describes one thing, give the table as nodes= or --nodes."
 _KEYS = ("id", "~id", ":id", "_id", "name", "title", "key", "code", "nodeid", "iri", "uri")
 _NOUNS = """
-    action actor address age airport animal artist author book category child city class col column company concept
+    action actor address age airport animal area artist author book category child city class col column company concept
     country customer department description destination disease does drug email employee entity field film first gene
-    genre group item label language left location manager movie node owner parent person place price product protein
-    receiver recipient right role second sender species status student team term thing type user what when where who
-    whom word year
+    genre group height item label language left location manager movie node origin owner parent person place population
+    price product protein receiver recipient right role second sender size species status student team term thing type
+    user what when where who whom word year
 """
 _COLUMN_WORDS = frozenset((*_KEYS, *RELATIONS, *LIKELY_RELATIONS, *WEIGHTS, *_NOUNS.split()))
+_EDGE_LIST_FILE = re.compile(r"\.(edgelist|edges|ncol|wel)(\.\w{2,3})?$", re.IGNORECASE)
 _ENOUGH_ROWS = 20
 _ROWS_FOR_A_CLOSER_LOOK = 100_000
 
@@ -89,7 +90,7 @@ def check_order(table: Table, columns: Columns) -> None:
     tails_are_numbers = all(map(is_number, tails))
     if table.names is not None and _is_wide(table, columns):
         raise cannot_tell(table, "it seems to have a row for each thing, not for each fact")
-    if table.names is not None and table.folded[columns.tail] in WEIGHTS and tails_are_numbers:
+    if tails_are_numbers and (table.folded[columns.tail] in WEIGHTS or _EDGE_LIST_FILE.search(table.source)):
         raise cannot_tell(table, f"{table.title(columns.tail)} may be a weight")
     if any(map(str.isdecimal, table.titles)) and all(map(str.isdecimal, heads | relations | tails)):
         raise cannot_tell(table, "below a count, OpenKE has them in the order 0,2,1")
@@ -100,12 +101,15 @@ def check_order(table: Table, columns: Columns) -> None:
 
 
 def _is_wide(table: Table, columns: Columns) -> bool:
-    """Whether each name in the first column has one row, and the other columns look like its attributes."""
+    """Whether the first column seems to name things, and the others to hold their attributes."""
     heads, relations, tails = map(table.values, columns.places)
     first = min(columns.places)
-    if len(table.values(first)) < len(table.sample):
-        return False
-    return table.folded[first] in _KEYS or (len(heads) > 2 and len(relations) > 1 and heads.isdisjoint(tails))
+    name = table.folded[first]
+    has_one_row_each = len(table.values(first)) == len(table.sample)
+    if name in _KEYS:
+        return has_one_row_each or (len(relations) > 1 and relation_named(table.headings) is None)
+    is_word = name.isalpha() and len(name) > 2  # Unlike `a` or `col1`, which say nothing.
+    return is_word and has_one_row_each and len(heads) > 2 and len(relations) > 1 and heads.isdisjoint(tails)
 
 
 def _doubt(first: set[str], middle: set[str], last: set[str], rows: int) -> str:
@@ -114,7 +118,7 @@ def _doubt(first: set[str], middle: set[str], last: set[str], rows: int) -> str:
         return "the last holds attributes"
     last_is_numbers = all(map(is_number, last))
     is_all_ids = last_is_numbers and all(map(str.isdecimal, chain(first, middle, last)))
-    if last_is_numbers and not is_all_ids and (not middle.isdisjoint(first) or all(map(is_number, middle))):
+    if last_is_numbers and not is_all_ids and _may_be_nodes(first, middle, rows):
         return "the last may be a weight"
     # Numbered relations always share some ids with the entities, and the heads of a sorted file may be few.
     may_start_with_relation = not is_all_ids or (len(middle) > 3 * len(first) and 2 * len(middle & last) > len(middle))
@@ -123,6 +127,17 @@ def _doubt(first: set[str], middle: set[str], last: set[str], rows: int) -> str:
     if rows >= _ENOUGH_ROWS and min(len(first), len(middle)) > 3 * len(last):
         return "the last has so few values that it may be a weight or the relation"
     return ""
+
+
+def _may_be_nodes(first: set[str], middle: set[str], rows: int) -> bool:
+    """Whether what stands before a column of numbers could be nodes, rather than the names of attributes."""
+    if not middle.isdisjoint(first) or all(map(is_number, middle)):
+        return True
+    styles = set(map(_style, chain(first, middle)))
+    if len(styles) > 1 or any(_is_column_word(cell) or not cell.replace(" ", "").isalnum() for cell in middle):
+        return False
+    are_proper_names = styles == {(True, False)}
+    return len(middle) == rows > 2 or (len(middle) > 1 and are_proper_names)
 
 
 def _are_the_ends(end: set[str], middle: set[str], other: set[str]) -> bool:

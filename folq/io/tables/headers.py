@@ -68,9 +68,9 @@ def _is_title(cells: Sequence[str]) -> bool:
 
 
 def _is_comment(cells: Sequence[str], mark: str | None) -> bool:
-    """Without a mark, only a lone cell can be one: `#1` may be the head of a fact."""
+    """Without a mark, only a lone cell can be one, since `#1` may be a head. Markdown's fences count too."""
     if len(cells) == 1:
-        return cells[0].startswith("#")
+        return cells[0].startswith(("#", "```"))
     return mark is not None and f"{cells[0]} ".startswith(mark)
 
 

@@ -33,7 +33,7 @@ class Layout:
 KGTK = Layout(
     "KGTK", "node1", "node2", ("label",), needs_relation=True, blank_is_edge=True, is_loose=True, undirected_mark="_"
 )
-APOC = Layout("APOC", "_start", "_end", ("_type",))
+APOC = Layout("APOC", "_start", "_end", ("_type",), needs_relation=True)
 NETWORKX = Layout("", "(source)", "(target)")
 """Edges with attributes, as networkx and the graph formats have them."""
 GEPHI = Layout("Gephi", "source", "target", ("kind", "label"), blank_is_edge=True)
@@ -62,15 +62,17 @@ _ENDS = (
     ("entity1", "entity2"),
     ("node1", "node2"),
 )
-_VAGUE_ENDS = (("from", "to"), ("origin", "destination"), ("start", "end"))
+_FROM_TO = ("from", "to")
+_VAGUE_ENDS = (_FROM_TO, ("origin", "destination"), ("source", "destination"), ("start", "end"))
 """Beside another pair, these are dates or places."""
 _END_SUFFIXES = ("", "id", "entity", "node", "nodeid", "name")
 _RELATION_STEMS = ("predicate", "relation", "relationship", "rel")
-RELATIONS = (*map("".join, product(_RELATION_STEMS, ("", "type", "id", "name"))), "edgetype", "edgelabel")
+RELATIONS = (*map("".join, product(_RELATION_STEMS, ("", "type", "id", "name"))), "edgetype", "edgelabel", "_type")
 _VAGUE_RELATIONS = ("type", "label")
-LIKELY_RELATIONS = ("kind", "edge", "link", "verb", "pred", "property", "interaction", "attribute")
+_RIVALS = ("kind", "verb", "pred", "interaction")
+LIKELY_RELATIONS = (*_RIVALS, "edge", "link", "property", "attribute")
 """These hold the relation only where no other column could."""
-_PROPERTIES = ("", "id", "~id", "index", "weight", "score", "confidence", "count", "distance", "time", "date")
+_PROPERTIES = ("", "id", "~id", "_id", "index", "weight", "score", "confidence", "count", "distance", "time", "date")
 WEIGHTS = (
     *("weight", "score", "count", "distance", "dist", "value", "rating", "strength", "cost", "length"),
     *("frequency", "amount", "capacity", "timestamp"),
@@ -105,17 +107,21 @@ def find_layout(names: Sequence[str]) -> Layout | None:
 def is_facts_header(cells: Sequence[str]) -> bool:
     """Whether a row has a known layout, or usual names for two of head, relation and tail."""
     folded = list(map(fold, cells))
-    heads, tails = _end_places(folded, (*_ENDS, *_VAGUE_ENDS))
+    heads, tails = _find_ends(folded)
     has_relation = not set(folded).isdisjoint((*RELATIONS, *_VAGUE_RELATIONS))
     return [bool(heads), has_relation, bool(tails)].count(True) >= 2 or find_layout(cells) is not None
 
 
 def are_usual_ends(head: str, tail: str) -> bool:
-    return (fold(head), fold(tail)) in (*_ENDS, ("from", "to"), *((layout.head, layout.tail) for layout in LAYOUTS))
+    return (fold(head), fold(tail)) in (*_ENDS, _FROM_TO, *((layout.head, layout.tail) for layout in LAYOUTS))
 
 
 def names_an_end(folded: Sequence[str]) -> bool:
-    return any(_end_places(folded, (*_ENDS, *_VAGUE_ENDS)))
+    return any(_find_ends(folded))
+
+
+def names_both_ends(folded: Sequence[str]) -> bool:
+    return all(_find_ends(folded))
 
 
 def relation_named(names: Sequence[str]) -> int | None:
@@ -152,7 +158,8 @@ def columns_by_name(table: Table, free: Collection[int]) -> Columns | None:
     if len(heads) != 1 or len(tails) != 1:
         return None
     if relation is not None:
-        return Columns(heads[0], relation, tails[0])
+        has_rival = folded[relation] in _VAGUE_RELATIONS and any(folded[place] in _RIVALS for place in rest)
+        return None if has_rival else Columns(heads[0], relation, tails[0])
     numeric = [place for place in rest if all(map(is_number, table.values(place)))]
     rest = [place for place in rest if place not in numeric or folded[place] not in WEIGHTS]
     match rest:
@@ -173,7 +180,7 @@ def _find_ends(folded: Sequence[str]) -> tuple[list[int], list[int]]:
         pairs = [pair for ends in _VAGUE_ENDS if (pair := _find_pair(folded, *ends))][:1]
     if len(pairs) == 1:
         return [pairs[0][0]], [pairs[0][1]]
-    return _end_places(folded, (*_ENDS, *_VAGUE_ENDS))
+    return _end_places(folded, (*_ENDS, _FROM_TO))
 
 
 def _find_pair(folded: Sequence[str], head: str, tail: str) -> tuple[int, int] | None:

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from folq.errors import DataError
 from folq.graph.builder import GraphBuilder
-from folq.io.tables.cells import Attribute, find_attribute, kgtk_text, split_lists
+from folq.io.tables.cells import Attribute, find_attribute, find_totals, kgtk_text, split_lists
 from folq.io.tables.columns import first_place, fold, is_number, listed, parse_heading, place_of
 from folq.io.tables.layouts import APOC, columns_by_name, find_layout
 from folq.io.tables.table import Table
@@ -66,7 +66,7 @@ def find_node_columns(table: Table, label: int | None, into: GraphBuilder) -> No
 
 
 def _likely_key(table: Table, own: Sequence[int], into: GraphBuilder) -> int:
-    """The first column, unless it only counts the rows, or the names are what tells the rows apart."""
+    """The first column, unless it only counts the rows, or the labels fit the facts or tell the rows apart better."""
     candidates = [own[0]]
     if not table.folded[own[0]] and all(map(str.isdecimal, table.values(own[0]))):
         candidates = [*own[1:2], own[0]] if table.names else candidates
@@ -75,7 +75,7 @@ def _likely_key(table: Table, own: Sequence[int], into: GraphBuilder) -> int:
 
     def fitness(place: int) -> tuple[bool, bool]:
         values = table.values(place)
-        return len(values) == len(table.sample), any(value in into.entities for value in values)
+        return any(value in into.entities for value in values), len(values) == len(table.sample)
 
     return max(candidates, key=fitness)
 
@@ -110,8 +110,9 @@ def add_nodes(table: Table, label_column: str | int | None, into: GraphBuilder) 
     is_kgx = any(cell.startswith("biolink:") for place in columns.types for cell in table.values(place))
     attributes = [find_attribute(table, place, "|" if is_kgx or columns.is_kgtk else "") for place in columns.others]
     space = parse_heading(table.headings[columns.key]).id_space
+    totals = find_totals(table, columns.key)
     count = 0
-    for numbers, names, cells in node_rows(table, columns, columns.others):
+    for numbers, names, cells in node_rows(table, columns, columns.others, totals):
         if "" in names:
             problem = f"the id in {table.title(columns.key)} is missing"
             raise DataError(f"{table.where(numbers[names.index('')])}: {problem}", hint="Each row is one node.")
@@ -128,26 +129,36 @@ def add_nodes(table: Table, label_column: str | int | None, into: GraphBuilder) 
                 _check_numbers(table, attribute, dict(zip(names, numbers, strict=True)), owners, items)
             into.add_attributes(owners, attribute.relation, items, attribute.kind)
         count += len(names)
+    into.notes.append(_note(table, columns, attributes, count, totals))
+
+
+def _note(table: Table, columns: NodeColumns, attributes: Sequence[Attribute], count: int, totals: str | None) -> str:
     parts = [f"{table.source}: {count:,} nodes", roles_note(table, columns)]
+    if totals:
+        parts.append(f"the row {totals!r} was left out, since it sums the others")
     if table.titles:
         parts.append(f"skipped above: {listed(table.titles)}")
     if attributes:
         parts.append(f"relations: {listed([attribute.relation for attribute in attributes])}")
-    if unread := [place for place in table.used_places() if table.folded[place] in ("", ":ignore")]:
-        parts += [f"not read: {table.title(place)}" for place in unread if place != columns.key]
-    into.notes.append("; ".join(parts))
+    for attribute in attributes:
+        if attribute.strays:
+            parts.append(f"names among the values of {attribute.relation!r}: {listed(attribute.strays[:3])}")
+    unnamed = [place for place in table.used_places() if table.folded[place] in ("", ":ignore")]
+    if unread := [table.title(place) for place in unnamed if place != columns.key]:
+        parts.append(f"not read: {', '.join(unread)}")
+    return "; ".join(parts)
 
 
 def node_rows(
-    table: Table, columns: NodeColumns, attributes: Sequence[int]
+    table: Table, columns: NodeColumns, attributes: Sequence[int], ignored: str | None = None
 ) -> Iterator[tuple[Sequence[int], list[str], dict[int, list[str]]]]:
     """The numbers of some rows, their ids, and their cells by column. KGTK has comments, and APOC rows of edges."""
     described = [] if columns.description is None else [columns.description]
     places = list({*columns.labels, *columns.types, *described, *attributes})
     may_skip = columns.is_kgtk or find_layout(table.headings) is APOC
     for numbers, (names, *cells) in table.chunks([columns.key], places):
-        if may_skip:
-            wanted = [bool(name) and not name.startswith("#") for name in names]
+        if may_skip or (ignored and ignored in names):
+            wanted = [name != ignored and not (may_skip and name[:1] in ("", "#")) for name in names]
             numbers = list(compress(numbers, wanted))
             names, *cells = (list(compress(column, wanted)) for column in (names, *cells))
         yield numbers, names, dict(zip(places, cells, strict=True))

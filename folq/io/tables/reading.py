@@ -60,17 +60,25 @@ class TableOptions:
     """Whether some table must have that column. A held-out split need not."""
 
 
+@frozen
+class _Header:
+    """One in a file of its own, which is lent to the files that have none."""
+
+    names: Sequence[str]
+    separator: str
+
+
 def read_facts(sources: Sequence[Source], options: TableOptions, into: GraphBuilder) -> None:
     """Give all the tables of one split at once: one may be the header of the next."""
     is_header = partial(_is_facts_header, options=options)
     bodies = _with_headers(sources, is_header)
     lacking_confidence = []
-    for (source, names), edge in zip(bodies, edge_names([source for source, _ in bodies]), strict=True):
-        opened = _open(source)
+    for (source, lent), edge in zip(bodies, edge_names([source for source, _ in bodies]), strict=True):
+        opened = _open(source, lent)
         if isinstance(source, Path) and isinstance(opened, Delimited) and _is_sif(source, opened, options):
             add_interactions(opened, into)
             continue
-        table = _as_table(opened, options.header, is_header, names=names)
+        table = _as_table(opened, options.header, is_header, lent)
         if not table.sample:
             continue
         if table.names is None and options.header is None and not isinstance(opened, Table):
@@ -99,8 +107,8 @@ def read_nodes(sources: Sequence[Source], options: TableOptions, into: GraphBuil
     """Call it after the facts are read. Attributes join the split that is being read."""
     has_label_column = options.label_column is None or not sources
     is_header = partial(is_nodes_header, label_column=options.label_column)
-    for source, names in _with_headers(sources, is_header):
-        table = _as_table(_open(source, of_nodes=True), True, is_header, names=names, strict=False)
+    for source, lent in _with_headers(sources, is_header):
+        table = _as_table(_open(source, lent, of_nodes=True), True, is_header, lent, strict=False)
         if not table.sample:
             raise DataError(f"{table.source} has no nodes", hint="It needs a header, and a row for each entity.")
         if find_layout(table.headings) is KGTK:  # It may describe its nodes by edges.
@@ -117,11 +125,11 @@ def read_nodes(sources: Sequence[Source], options: TableOptions, into: GraphBuil
 def read_labels(sources: Sequence[Source | Mapping[Any, Any]], options: TableOptions, into: GraphBuilder) -> None:
     """Call it after the facts and nodes are read."""
     is_header = partial(_is_texts_header, label_column=options.label_column, into=into)
-    for source, names in _with_headers(sources, is_header):
+    for source, lent in _with_headers(sources, is_header):
         if isinstance(source, Mapping):
             add_labels(mapping_texts(source, "labels"), "labels", into)
         else:
-            table = _as_table(_open(source, of_nodes=True), None, is_header, names=names, strict=False)
+            table = _as_table(_open(source, lent, of_nodes=True), None, is_header, lent, strict=False)
             add_table_labels(table, options.label_column, into)
 
 
@@ -170,39 +178,44 @@ def _is_sif(path: Path, opened: Delimited, options: TableOptions) -> bool:
     return options.columns is None and not options.header and not is_facts_header(re.split(r"[\s,;]+", first))
 
 
-def _with_headers(sources: Sequence[Source], is_header: IsHeader) -> list[tuple[Source, Sequence[str] | None]]:
+def _with_headers(sources: Sequence[Source], is_header: IsHeader) -> list[tuple[Source, _Header | None]]:
     """Each source that is more than a header, with the header from another file that it may need."""
     if len(sources) < 2:
         return [(source, None) for source in sources]
     headers = [_lone_header(source, is_header) for source in sources]
-    found = [names for names in headers if names]
+    found = [header for header in headers if header]
     current = found[0] if len(found) == 1 else None
     if len(found) > 1 and headers[0] is None and headers[-1] is not None:
-        problem = f"cannot tell which files belong to the header in {sources[-1]}: {listed(found[-1])}"
+        problem = f"cannot tell which files belong to the header in {sources[-1]}: {listed(found[-1].names)}"
         raise DataError(problem, hint="Give each header file just before the files that it describes.")
     bodies = []
-    for source, names in zip(sources, headers, strict=True):
-        if names:
-            current = names
+    for source, header in zip(sources, headers, strict=True):
+        if header:
+            current = header
         else:
             bodies.append((source, current))
     return bodies
 
 
-def _lone_header(source: Source, is_header: IsHeader) -> Sequence[str] | None:
+def _lone_header(source: Source, is_header: IsHeader) -> _Header | None:
     """The one row of a file such as Neo4j's `roles_header.csv`. An empty table with usual names is not that."""
-    if not isinstance(source, Path) or not 0 < len(read_start(source, _LONGEST_HEADER)) < _LONGEST_HEADER:
+    if not isinstance(source, Path):
         return None
-    if not isinstance(opened := _open(source), Delimited):
+    start = read_start(source, _LONGEST_HEADER)
+    if len(start) == _LONGEST_HEADER or len(start.strip().splitlines()) != 1:
         return None
-    rows = [[cell.strip() for cell in row] for row in opened.rows() if any(row)]
-    if len(rows) != 1:
+    try:
+        opened = _open(source)
+    except DataError:  # It may read well with another file's header and separator.
         return None
-    is_of_tool = is_header(rows[0]) and any(fold(name).startswith((":", "~")) for name in rows[0])
-    return rows[0] if is_of_tool or "header" in source.name.casefold() else None
+    if not isinstance(opened, Delimited):
+        return None
+    names = [cell.strip() for row in opened.rows() for cell in row]
+    is_of_tool = is_header(names) and any(fold(name).startswith((":", "~")) for name in names)
+    return _Header(names, opened.separator) if is_of_tool or "header" in source.name.casefold() else None
 
 
-def _open(source: Source, of_nodes: bool = False) -> Rows | Table:
+def _open(source: Source, lent: _Header | None = None, *, of_nodes: bool = False) -> Rows | Table:
     if isinstance(source, Sheet | Table):
         return source
     if not isinstance(source, Path):
@@ -212,6 +225,8 @@ def _open(source: Source, of_nodes: bool = False) -> Rows | Table:
     data = read_bytes(source)
     text = decode(data, source)
     name = str(source)
+    if lent and lent.separator in text.partition("\n")[0]:
+        return Delimited(name, data, text, lent.separator)
     if of_nodes and (lone_word := re.match(r"\s*(\w{1,20})[\r\n]", text)) and is_nodes_header([lone_word[1]], None):
         return Delimited(name, data, text, "\t")  # One column, whose names may hold spaces and commas.
     return markdown_sheet(name, text) or networkx_sheet(name, text) or Delimited(name, data, text)
@@ -221,10 +236,11 @@ def _as_table(
     opened: Rows | Table,
     header: bool | None,
     is_header: IsHeader,
+    lent: _Header | None = None,
     *,
-    names: Sequence[str] | None = None,
     strict: bool = True,
 ) -> Table:
     if isinstance(opened, Table):
         return opened
+    names = lent.names if lent else None
     return read_table(opened, opened.has_header or header, is_header, names=names, strict=strict)

@@ -24,6 +24,7 @@ from folq.io.tables.layouts import (
     columns_of_layout,
     find_layout,
     names_an_end,
+    names_both_ends,
 )
 from folq.io.tables.table import Table
 
@@ -84,6 +85,6 @@ def _guessed(table: Table, free: Sequence[int], flags: Mapping[int, Flag]) -> Co
     for place in flags:
         if columns.relation is None and table.folded[place] == "label" and table.values(place) <= {"0", "1"}:
             raise unclear_truth(table, place)  # They may as well be the ids of two relations.
-    if not (names_an_end([table.folded[columns.head]]) and names_an_end([table.folded[columns.tail]])):
+    if not names_both_ends(table.folded):
         check_order(table, columns)
     return columns
