@@ -42,6 +42,7 @@ READ = {
         ':START_ID(P),roles:string[],x:IGNORE,f:END_ID(F),:TYPE,type\nann,"a;b",x,up,ACTED,big\n',
         "ann ACTED up",
     ),
+    "APOC, edges alone": ("_id,_start,_end,_type\n9,a,b,R\n", "a R b"),
     "Neptune, no label": ("~id,~from,~to,since:Int\ne1,a,b,1999\n", "a edge b"),
     "KGTK": (
         "node1\tlabel\tnode2\nowl\teats\tvole\n#fox\teats\thare\n# a remark\nstoat\teats\t\n",
@@ -66,6 +67,10 @@ READ = {
     "a rare first row": (
         "kiwi,lays,egg\nowl,eats,vole\nfox,eats,hare\n",
         "kiwi lays egg; owl eats vole; fox eats hare",
+    ),
+    "a rare first row of names": (
+        "Emma author Austen\nAnn knows Bob\nBob knows Cy\n",
+        "Emma author Austen; Ann knows Bob; Bob knows Cy",
     ),
     "a maze": ("start,end\nstart,a\na,end\n", "start edge end; start edge a; a edge end"),
 }
@@ -96,6 +101,7 @@ ASKED = {
     "an unknown mark": ("s,p,o,negated\na,r,b,no\na,r,c,maybe\n", "line 3: cannot tell what 'maybe'"),
     "two Markdown tables": ("h|r|t\n--|--|--\na|r|b\n\nx|y\n--|--\n1|2\n", "line 5: a second table"),
     "spaces in networkx's names": ("a b {}\nNew York b {}\n", "line 2: not two names"),
+    "pandas' header": ("0,1,2\nann,likes,bob\n", "is this a header"),
     "an unknown header": ("Hunter,Deed,Victim\nowl,eats,vole\nfox,fears,owl\n", "is this a header"),
 }
 
@@ -113,6 +119,7 @@ def test_a_doubtful_table_is_refused_with_the_reason(tmp_path, name):
     [
         "name,habitat,prey\nowl,barn,vole\nfox,wood,hare\nstoat,wood,vole\n",
         "animal,habitat,prey\nowl,barn,vole\nfox,wood,hare\nstoat,wood,vole\n",
+        "species,habitat,prey\nowl,barn,vole\nfox,wood,hare\n",
         "name,type,origin\nowl,bird,Kent\nfox,mammal,Fife\n",
         "id,name,born,city\n1,Ann,1990,Oslo\n2,Bob,1985,Rome\n",
         "id:ID,name,:LABEL\n1,Ann,Person\n2,Bob,Person\n",
@@ -123,7 +130,14 @@ def test_a_table_of_nodes_is_no_table_of_facts(tmp_path, text, header):
         load_text(tmp_path, text, header=header)
 
 
-@pytest.mark.parametrize("text", ["left,right,n\nA,B,12\nA,C,3\nB,C,4\n", "user,movie,rating\nA,X,5\nA,Y,3\nB,X,4\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "left,right,n\nA,B,12\nA,C,3\nB,C,4\n",
+        "user,movie,rating\nA,X,5\nA,Y,3\nB,X,4\n",
+        "giver,taker,gifts\na,x,5\na,y,3\nb,x,4\n",
+    ],
+)
 def test_saying_that_there_is_a_header_does_not_make_a_weight_a_tail(tmp_path, text):
     with pytest.raises(folq.DataError, match="may be a weight"):
         load_text(tmp_path, text, header=True)

@@ -105,6 +105,11 @@ def test_the_node_tables_of_other_programs(file, text, types, option):
     assert (graph.labels, graph.types) == ({"1": "Owl"}, dict.fromkeys(types, ("1",)))
 
 
+def test_kgtks_edges_as_nodes_give_attributes_but_no_facts_for_labels(file):
+    graph = folq.load(nodes=file("node1\tlabel\tnode2\na\tlabel\t'Moe'@en\na\tage\t77\n"))
+    assert (list(graph.triples()), graph.labels) == ([("a", "age", 77)], {"a": "Moe"})
+
+
 def test_kgx_has_lists_in_any_column(file):
     graph = folq.load(nodes=file("id\tcategory\txref\na\tbiolink:Gene\tX:1|Y:2\n"))
     assert tails(graph, "xref") == ["X:1", "Y:2"]
@@ -120,6 +125,10 @@ def test_a_spreadsheets_totals_are_no_node_and_stray_text_is_noted(file):
     assert "Total" not in graph.entities
     assert "'about 6'" in graph.notes[0]
     assert "Total" in folq.load(nodes=file("name,staff\nShell,5\nEni,3\nTotal,4\n")).entities
+
+
+def test_a_column_called_key_is_no_id_if_it_repeats(file):
+    assert tails(folq.load(nodes=file("song,key\nHelp,A\nGirl,A\n")), "key") == ["A", "A"]
 
 
 def test_a_list_of_names_with_spaces(file):

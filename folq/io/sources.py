@@ -17,7 +17,7 @@ from folq.io.formats.objects import is_graph_object
 from folq.io.saved import read_graph
 from folq.io.tables.columns import listed
 from folq.io.tables.delimited import Sheet
-from folq.io.tables.reading import TABLE_FORMATS
+from folq.io.tables.opening import TABLE_FORMATS
 from folq.io.tables.records import is_frame
 lazy from folq.io.download import BENCHMARKS, fetch
 lazy from folq.io.formats import betae

@@ -24,7 +24,6 @@ _MONTH = r"(?P<month>0?[1-9]|1[0-2])"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH_NAME = rf"(?i:(?P<month>{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?)"
 _YEAR = r"(?P<year>\d{4})"
-_KGTK_TEXT = re.compile(r"""'(?P<tagged>.*)'@(?P<language>[\w-]+)|"(?P<plain>.*)\"""", re.DOTALL)
 
 
 def _number(removed: str, point: str, match: re.Match[str]) -> str:
@@ -129,10 +128,3 @@ def split_lists(names: Sequence[str], cells: list[str], separators: str) -> tupl
     lists = list(map(boundary.split, cells))
     owners = [name for name, items in zip(names, lists, strict=True) for _ in items]
     return owners, [escape.sub("", item).strip() for items in lists for item in items]
-
-
-def kgtk_text(cell: str) -> tuple[str, str | None]:
-    """The text and the language of KGTK's `'it\\'s'@en` or `"text"`. Any other cell stays as it is, with None."""
-    if (match := _KGTK_TEXT.fullmatch(cell)) is None:
-        return cell, None
-    return re.sub(r"""\\(['"|\\])""", r"\1", match["tagged"] or match["plain"] or ""), match["language"] or ""

@@ -10,7 +10,7 @@ from folq.errors import DataError
 from folq.graph.builder import GraphBuilder
 from folq.io.tables.columns import first_place, listed, parse_heading
 from folq.io.tables.flags import Effect, read_confidences, read_effects
-from folq.io.tables.layouts import APOC
+from folq.io.tables.layouts import first_edge_place
 from folq.io.tables.roles import Roles
 from folq.io.tables.table import Table
 
@@ -71,7 +71,7 @@ def _drop_or_refuse_gaps(table: Table, roles: Roles, rows: _Rows, edge: str, cou
     if all("" not in rows.cells[place] for place in columns.places):
         return
     ends = list(zip(rows.cells[columns.head], rows.cells[columns.tail], strict=True))
-    if layout is APOC:  # The others are its nodes.
+    if first_edge_place(table):  # The other rows are APOC's nodes.
         rows.keep(list(map(any, ends)))
     if layout.is_loose:
         rows.keep(list(map(all, ends)))

@@ -16,11 +16,13 @@ from folq.io.tables.table import Table
 NODES_HINT = "If each row describes one thing, give the table as nodes= or --nodes."
 _KEYS = ("id", "~id", ":id", "_id", "name", "title", "key", "code", "nodeid", "iri", "uri")
 _NOUNS = """
-    action actor address age airport animal area artist author book category child city class col column company concept
-    country customer department description destination disease does drug email employee entity field film first gene
-    genre group height item label language left location manager movie node origin owner parent person place population
-    price product protein receiver recipient right role second sender size species status student team term thing type
-    user what when where who whom word year
+    action actor address age airport album animal area artist author book brand capital category character child city
+    class col color colour column company compound concept continent country course currency customer date department
+    description destination diet director disease does drug element email employee entity family field film first
+    firstname gender gene genre group habitat height item label language lastname left location manager model movie node
+    organism origin owner parent patient person place planet player population price product protein receiver recipient
+    region right role salary school second sender sex size sku song species state station status student surname symbol
+    symptom team term thing type user username what when where who whom word year
 """
 _COLUMN_WORDS = frozenset((*_KEYS, *RELATIONS, *LIKELY_RELATIONS, *WEIGHTS, *_NOUNS.split()))
 _EDGE_LIST_FILE = re.compile(r"\.(edgelist|edges|ncol|wel)(\.\w{2,3})?$", re.IGNORECASE)
@@ -50,7 +52,7 @@ def header_question(where: str, cells: Sequence[str]) -> DataError:
 def _looks_like_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """It takes two signs. A rare relation is only one, since the first fact may be as rare as any other."""
     if any(map(is_number, first)):
-        return False
+        return list(first) == list(map(str, range(len(first)))) and not all(map(is_number, below[0]))  # By pandas.
     columns = list(zip(*below, strict=True))
     words = list(map(_is_column_word, first))
     if len(below) > 1 and (words[0] or any(all(map(is_number, column)) for column in columns)):
@@ -58,6 +60,8 @@ def _looks_like_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> 
     signs = words.count(True)
     if len({cell[:1].isupper() for cell in first}) == 1:  # One hand wrote a header, in one style.
         signs += sum(_style(cell) not in map(_style, column) for cell, column in zip(first, columns, strict=True))
+    else:
+        signs -= 1
     uses = Counter(columns[1]).values() if len(columns) > 2 else Counter(chain(*below)).values()
     if 2 * sum(count == 1 for count in uses) < len(uses):  # Most names recur, which this row's do not.
         signs += 1
@@ -90,7 +94,7 @@ def check_order(table: Table, columns: Columns) -> None:
     tails_are_numbers = all(map(is_number, tails))
     if table.names is not None and _is_wide(table, columns):
         raise cannot_tell(table, "it seems to have a row for each thing, not for each fact")
-    if tails_are_numbers and (table.folded[columns.tail] in WEIGHTS or _EDGE_LIST_FILE.search(table.source)):
+    if tails_are_numbers and _is_called_edge_list(table, columns):
         raise cannot_tell(table, f"{table.title(columns.tail)} may be a weight")
     if any(map(str.isdecimal, table.titles)) and all(map(str.isdecimal, heads | relations | tails)):
         raise cannot_tell(table, "below a count, OpenKE has them in the order 0,2,1")
@@ -108,8 +112,21 @@ def _is_wide(table: Table, columns: Columns) -> bool:
     has_one_row_each = len(table.values(first)) == len(table.sample)
     if name in _KEYS:
         return has_one_row_each or (len(relations) > 1 and relation_named(table.headings) is None)
-    is_word = name.isalpha() and len(name) > 2  # Unlike `a` or `col1`, which say nothing.
-    return is_word and has_one_row_each and len(heads) > 2 and len(relations) > 1 and heads.isdisjoint(tails)
+    is_telling = _is_column_word(name) or (_is_word(name) and len(heads) > 2)
+    return is_telling and has_one_row_each and len(relations) > 1 and heads.isdisjoint(tails)
+
+
+def _is_called_edge_list(table: Table, columns: Columns) -> bool:
+    """Whether the file's name or the header would fit two ends and a weight, as `sender,recipient,emails` does."""
+    head, middle, tail = (table.folded[place] for place in columns.places)
+    if tail in WEIGHTS or _EDGE_LIST_FILE.search(table.source):
+        return True
+    return all(map(_is_word, (head, middle, tail))) and len(table.values(columns.places[1])) > 1
+
+
+def _is_word(name: str) -> bool:
+    """Unlike `a` or `col1`, which say nothing about their column."""
+    return name.isalpha() and len(name) > 2
 
 
 def _doubt(first: set[str], middle: set[str], last: set[str], rows: int) -> str:

@@ -9,7 +9,7 @@ from attrs import evolve
 
 from folq.errors import DataError
 from folq.graph.builder import GraphBuilder
-from folq.io.tables.cells import kgtk_text
+from folq.io.tables import kgtk
 from folq.io.tables.columns import parse_heading, place_of
 from folq.io.tables.layouts import KGTK, find_layout
 from folq.io.tables.nodes import NodeColumns, describe_nodes, find_node_columns, node_rows, roles_note
@@ -19,21 +19,20 @@ from folq.io.tables.table import Table
 type Label = tuple[str, str, bool]
 """A name, its text, and whether to show this one before others."""
 
-KGTK_TEXTS = ("label", "description", "rdf:type", "type")
-
 
 def add_labels(labels: Iterable[Label], source: str, into: GraphBuilder) -> None:
-    _report(source, "label", *_add_known(labels, into.add_label, into), into)
+    _add_known(labels, into.add_label, source, "label", into)
 
 
 def add_descriptions(descriptions: Iterable[Label], source: str, into: GraphBuilder) -> None:
     """They replace those from a table of nodes or labels."""
     preferred = ((name, text, True) for name, text, _ in descriptions)
-    _report(source, "description", *_add_known(preferred, into.add_description, into), into)
+    _add_known(preferred, into.add_description, source, "description", into)
 
 
-def _add_known(texts: Iterable[Label], add: Callable[[str, str, bool], None], into: GraphBuilder) -> tuple[int, int]:
-    """The number of texts that were used, and of those that were not."""
+def _add_known(
+    texts: Iterable[Label], add: Callable[[str, str, bool], None], source: str, what: str, into: GraphBuilder
+) -> None:
     entities = into.entities
     used = unused = 0
     for name, text, preferred in texts:
@@ -42,7 +41,7 @@ def _add_known(texts: Iterable[Label], add: Callable[[str, str, bool], None], in
             used += 1
         elif text:
             unused += 1
-    return used, unused
+    _report(source, what, used, unused, into)
 
 
 def _report(source: str, what: str, used: int, unused: int, into: GraphBuilder, details: str = "") -> None:
@@ -65,7 +64,8 @@ def mapping_texts(texts: Mapping[Any, Any], what: str) -> Iterator[Label]:
 def add_table_labels(table: Table, label_column: str | int | None, into: GraphBuilder) -> None:
     _check_not_empty(table)
     if find_layout(table.headings) is KGTK and label_column in (None, KGTK.tail):
-        _report(table.source, "label", *describe_by_kgtk(table, into), into)
+        add_labels(kgtk.texts(table, "label"), table.source, into)
+        kgtk.describe(table, into)
     else:
         _describe_known(table, _label_columns(table, label_column, into), into)
 
@@ -73,7 +73,7 @@ def add_table_labels(table: Table, label_column: str | int | None, into: GraphBu
 def add_table_descriptions(table: Table, into: GraphBuilder) -> None:
     _check_not_empty(table)
     if find_layout(table.headings) is KGTK:
-        english_last = sorted(_kgtk_texts(table)["description"], key=itemgetter(2))
+        english_last = sorted(kgtk.texts(table, "description"), key=itemgetter(2))
         add_descriptions(english_last, table.source, into)
         return
     columns = find_node_columns(table, None, into)
@@ -138,22 +138,3 @@ def _rows_of_space(
         if space:
             names = [name if into.spaces.get(name, space) == space else "" for name in names]
         yield names, cells
-
-
-def describe_by_kgtk(table: Table, into: GraphBuilder) -> tuple[int, int]:
-    """KGTK keeps labels, descriptions and types as edges. Returns how many labels were used, and how many not."""
-    texts = _kgtk_texts(table)
-    for name, kind, _ in (*texts["rdf:type"], *texts["type"]):
-        into.add_type(name, kind)
-    _add_known(texts["description"], into.add_description, into)
-    return _add_known(texts["label"], into.add_label, into)
-
-
-def _kgtk_texts(table: Table) -> dict[str, list[Label]]:
-    texts: dict[str, list[Label]] = {kind: [] for kind in KGTK_TEXTS}
-    for _, columns in table.chunks([table.folded.index(name) for name in (KGTK.head, "label", KGTK.tail)], ()):
-        for name, kind, cell in zip(*columns, strict=True):
-            if kind in texts:
-                text, language = kgtk_text(cell)
-                texts[kind].append((name, text, language == "en"))
-    return texts

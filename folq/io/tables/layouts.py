@@ -104,6 +104,13 @@ def find_layout(names: Sequence[str]) -> Layout | None:
     return None
 
 
+def first_edge_place(table: Table) -> int:
+    """In APOC's export of a whole graph, the columns before this one belong to the nodes. Any other table has 0."""
+    if find_layout(table.headings) is not APOC or not {"_id", "_labels"} <= set(table.folded):
+        return 0
+    return min(map(table.folded.index, (APOC.head, APOC.tail, *APOC.relations)))
+
+
 def is_facts_header(cells: Sequence[str]) -> bool:
     """Whether a row has a known layout, or usual names for two of head, relation and tail."""
     folded = list(map(fold, cells))

@@ -7,13 +7,15 @@ from attrs import frozen
 
 from folq.errors import DataError
 from folq.graph.builder import GraphBuilder
-from folq.io.tables.cells import Attribute, find_attribute, find_totals, kgtk_text, split_lists
+from folq.io.tables import kgtk
+from folq.io.tables.cells import Attribute, find_attribute, find_totals, split_lists
 from folq.io.tables.columns import first_place, fold, is_number, listed, parse_heading, place_of
-from folq.io.tables.layouts import APOC, columns_by_name, find_layout
+from folq.io.tables.layouts import columns_by_name, find_layout, first_edge_place
 from folq.io.tables.table import Table
 
-_TOOL_IDS = ("node1", "~id", ":id", "_id", "nodeindex", "stringproteinid")
-IDS = (*_TOOL_IDS, "id", "@id", "nodeid", "entityid", "qid", "iri", "uri", "entity", "node", "key")
+_SURE_IDS = ("node1", "~id", ":id", "_id", "nodeindex", "stringproteinid", "id", "@id", "nodeid", "entityid")
+_LIKELY_IDS = ("qid", "iri", "uri", "entity", "node", "key")
+IDS = (*_SURE_IDS, *_LIKELY_IDS)
 LABELS = ("name", "label", "rdfs:label", "title", "nodename", "preferredname")
 _TOOL_TYPES = {":label": ";", "~label": ";", "_labels": ":"}
 """With what each of them separates several types."""
@@ -43,12 +45,12 @@ def is_nodes_header(cells: Sequence[str], label_column: str | int | None) -> boo
 def find_node_columns(table: Table, label: int | None, into: GraphBuilder) -> NodeColumns:
     """`label` is the column that the user chose for the labels."""
     own = table.used_places()
-    if find_layout(table.headings) is APOC:  # The columns from here on belong to its edges.
-        own = own[: min(own.index(table.folded.index(name)) for name in (APOC.head, APOC.tail))]
+    if end := first_edge_place(table):
+        own = [place for place in own if place < end]
     folded = [name if place in own and name != ":ignore" else "" for place, name in enumerate(table.folded)]
     if folded.count(":id") > 1:
         raise DataError(f"{table.source}: an id made of several columns", hint="Join them into one :ID column.")
-    key = first_place(IDS, folded)
+    key = first_place(_SURE_IDS, folded)
     if key is None:
         key = _likely_key(table, own, into)
     folded[key] = ""
@@ -66,12 +68,12 @@ def find_node_columns(table: Table, label: int | None, into: GraphBuilder) -> No
 
 
 def _likely_key(table: Table, own: Sequence[int], into: GraphBuilder) -> int:
-    """The first column, unless it only counts the rows, or the labels fit the facts or tell the rows apart better."""
-    candidates = [own[0]]
-    if not table.folded[own[0]] and all(map(str.isdecimal, table.values(own[0]))):
-        candidates = [*own[1:2], own[0]] if table.names else candidates
-    if (name := first_place(LABELS, table.folded)) is not None:
-        candidates.append(name)
+    """Of a few likely columns, the first that holds the graph's names and tells the rows apart."""
+    first = own[:1]
+    if table.names and not table.folded[own[0]] and all(map(str.isdecimal, table.values(own[0]))):
+        first = [*own[1:2], own[0]]  # The first may only count the rows, as pandas does.
+    places = (first_place(_LIKELY_IDS, table.folded), *first, first_place(LABELS, table.folded))
+    candidates = [place for place in places if place is not None]
 
     def fitness(place: int) -> tuple[bool, bool]:
         values = table.values(place)
@@ -83,7 +85,7 @@ def _likely_key(table: Table, own: Sequence[int], into: GraphBuilder) -> int:
 def _is_kgtk(table: Table, labels: Sequence[int]) -> bool:
     """Its node files are told by their labels, all of which are quoted."""
     cells = table.values(labels[0]) if labels else set()
-    languages = [kgtk_text(cell)[1] for cell in cells]
+    languages = [kgtk.unquote(cell)[1] for cell in cells]
     return bool(cells) and None not in languages and (any(languages) or table.headings[labels[0]] == "label")
 
 
@@ -92,7 +94,7 @@ def check_nodes_header(table: Table, into: GraphBuilder) -> None:
     folded = table.folded
     has_key = first_place((*IDS, *LABELS), folded) is not None
     layout = find_layout(table.headings)
-    if (layout and layout is not APOC) or (not has_key and columns_by_name(table, table.used_places())):
+    if (layout and not first_edge_place(table)) or (not has_key and columns_by_name(table, table.used_places())):
         hint = "Give it as the source, and a table with a row for each entity as nodes= or --nodes."
         raise DataError(f"{table.source} is a table of facts, not of nodes: {table.first_row()}", hint=hint)
     if table.names and is_nodes_header(table.names, None):
@@ -124,7 +126,7 @@ def add_nodes(table: Table, label_column: str | int | None, into: GraphBuilder) 
             owners, items = split_lists(names, cells[attribute.place], attribute.list_separator)
             items = attribute.rewritten(items)
             if columns.is_kgtk:
-                items = [kgtk_text(item)[0] for item in items]
+                items = [kgtk.unquote(item)[0] for item in items]
             if attribute.kind == "number":
                 _check_numbers(table, attribute, dict(zip(names, numbers, strict=True)), owners, items)
             into.add_attributes(owners, attribute.relation, items, attribute.kind)
@@ -155,7 +157,7 @@ def node_rows(
     """The numbers of some rows, their ids, and their cells by column. KGTK has comments, and APOC rows of edges."""
     described = [] if columns.description is None else [columns.description]
     places = list({*columns.labels, *columns.types, *described, *attributes})
-    may_skip = columns.is_kgtk or find_layout(table.headings) is APOC
+    may_skip = columns.is_kgtk or first_edge_place(table) > 0
     for numbers, (names, *cells) in table.chunks([columns.key], places):
         if may_skip or (ignored and ignored in names):
             wanted = [name != ignored and not (may_skip and name[:1] in ("", "#")) for name in names]
@@ -184,7 +186,7 @@ def describe_nodes(
 def _add_texts(names: Sequence[str], cells: list[str], is_kgtk: bool, add: Callable[[str, str, bool], None]) -> None:
     for name, cell in zip(*split_lists(names, cells, "|" if is_kgtk else ""), strict=True):
         if is_kgtk:
-            text, language = kgtk_text(cell)
+            text, language = kgtk.unquote(cell)
             add(name, text, language == "en")
         else:
             add(name, cell, False)

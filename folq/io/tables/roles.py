@@ -6,23 +6,16 @@ from attrs import frozen
 
 from folq.errors import DataError
 from folq.io.tables.columns import HOW_TO_CHOOSE, place_of
-from folq.io.tables.flags import (
-    GEPHI_TYPE,
-    Flag,
-    check_signs,
-    find_flags,
-    looks_boolean,
-    unclear_truth,
-)
+from folq.io.tables.flags import GEPHI_TYPE, Flag, check_signs, find_flags, looks_boolean, unclear_truth
 from folq.io.tables.guessing import cannot_tell, check_order
 from folq.io.tables.layouts import (
-    APOC,
     GEPHI,
     Columns,
     Layout,
     columns_by_name,
     columns_of_layout,
     find_layout,
+    first_edge_place,
     names_an_end,
     names_both_ends,
 )
@@ -46,9 +39,8 @@ def find_roles(table: Table, choice: Sequence[str | int] | None, confidence: int
     layout = find_layout(table.headings)
     if layout is None and GEPHI_TYPE in flags.values() and {GEPHI.head, GEPHI.tail} <= set(table.folded):
         layout = GEPHI
-    own = table.used_places()
-    if layout is APOC and "_id" in table.folded:  # The columns before these belong to its nodes.
-        own = [place for place in own if place >= min(table.folded.index(APOC.head), table.folded.index(APOC.tail))]
+    start = first_edge_place(table)
+    own = [place for place in table.used_places() if place >= start]
     free = [place for place in own if place not in flags and place != confidence]
     if choice is not None:
         columns = _chosen(table, choice)
@@ -58,10 +50,9 @@ def find_roles(table: Table, choice: Sequence[str | int] | None, confidence: int
         columns = _guessed(table, free, flags)
     unread = [place for place in free if place not in columns.places]
     check_signs(table, unread)
-    flags = {
-        place: flag for place, flag in flags.items() if place in own and place not in (*columns.places, confidence)
-    }
-    if confidence in columns.places or confidence not in own:
+    spare = set(own) - set(columns.places)
+    flags = {place: flag for place, flag in flags.items() if place in spare and place != confidence}
+    if confidence not in spare:
         confidence = None
     return Roles(layout or _NO_LAYOUT, columns, flags, confidence, unread)
 

@@ -1,6 +1,7 @@
 """A table, wherever it comes from."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 from attrs import frozen
 
@@ -29,12 +30,12 @@ class Table:
     titles: Sequence[str] = ()
     """The rows above the table."""
 
-    @property
+    @cached_property
     def headings(self) -> Sequence[str]:
         return self.names or [""] * len(self.sample[0])
 
-    @property
-    def folded(self) -> list[str]:
+    @cached_property
+    def folded(self) -> Sequence[str]:
         return list(map(fold, self.headings))
 
     def used_places(self) -> list[int]:
