@@ -120,6 +120,7 @@ def test_a_doubtful_table_is_refused_with_the_reason(tmp_path, name):
         "name,habitat,prey\nowl,barn,vole\nfox,wood,hare\nstoat,wood,vole\n",
         "animal,habitat,prey\nowl,barn,vole\nfox,wood,hare\nstoat,wood,vole\n",
         "species,habitat,prey\nowl,barn,vole\nfox,wood,hare\n",
+        "name,habitat,prey\nowl,barn,vole\n",
         "name,type,origin\nowl,bird,Kent\nfox,mammal,Fife\n",
         "id,name,born,city\n1,Ann,1990,Oslo\n2,Bob,1985,Rome\n",
         "id:ID,name,:LABEL\n1,Ann,Person\n2,Bob,Person\n",

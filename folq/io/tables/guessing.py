@@ -36,7 +36,7 @@ def check_first_row(table: Table) -> None:
     first, *below = ([row[place] for place in places] for row in table.sample)
     if not below:
         return
-    later_rows = islice(_rows(table, places), 1, None)
+    later_rows = (row for row in _rows(table, places) if list(row) != first)
     if _looks_like_header(first, below) and all(map(set(first).isdisjoint, later_rows)):
         raise header_question(table.where(_first_number(table)), first)
     if _may_be_counts(first, below) and sum(1 for _ in islice(_rows(table, places), 1, None)) == int(first[-1]):
@@ -53,6 +53,8 @@ def _looks_like_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> 
     """It takes two signs. A rare relation is only one, since the first fact may be as rare as any other."""
     if any(map(is_number, first)):
         return list(first) == list(map(str, range(len(first)))) and not all(map(is_number, below[0]))  # By pandas.
+    if fold(first[0]) in _KEYS:
+        return True
     columns = list(zip(*below, strict=True))
     words = list(map(_is_column_word, first))
     if len(below) > 1 and (words[0] or any(all(map(is_number, column)) for column in columns)):
@@ -91,6 +93,8 @@ def check_order(table: Table, columns: Columns) -> None:
     if columns.relation is None or table.folded[columns.relation] in (*RELATIONS, *LIKELY_RELATIONS):
         return
     heads, relations, tails = map(table.values, columns.places)
+    if not (heads and relations and tails):
+        return  # Reading will report the first empty cell.
     tails_are_numbers = all(map(is_number, tails))
     if table.names is not None and _is_wide(table, columns):
         raise cannot_tell(table, "it seems to have a row for each thing, not for each fact")

@@ -38,7 +38,7 @@ def describe(table: Table, into: GraphBuilder) -> None:
 def add_nodes(table: Table, into: GraphBuilder) -> None:
     """Read a file of edges as a table of nodes: an edge that does not describe its node is an attribute."""
     attributes = defaultdict(list)
-    names = {}
+    names: dict[str, None] = {}  # A set that keeps its order.
     for name, relation, text, _ in _edges(table):
         names[name] = None
         if relation not in DESCRIBING:

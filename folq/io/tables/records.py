@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -21,7 +20,6 @@ from folq.io.tables.table import ITEM_SEPARATOR, ROWS_AT_ONCE, SAMPLE_ROWS, Chun
 
 _FRAME_ROWS_AT_ONCE = 1 << 16
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str)  # So `1e5` stays as it was written.
-_JSON_KEY = re.compile(r'[{,]\s*"([^"]*)"\s*:')
 
 
 def as_name(value: object) -> str | None:
@@ -85,14 +83,11 @@ def json_table(path: Path) -> Table:
     text, whole = decode(data, path), None
     if "".join(text[:1000].split()).startswith(("[{", "[[")):
         whole, unit = _parse_json(text, 1, path), "record"
-    all_keys = set(_JSON_KEY.findall(text))
-    del text
 
     def records() -> Iterator[tuple[int, Any]]:
         if whole is not None:
             return enumerate(whole, 1)
-        lines = enumerate(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), 1)
-        return ((number, _parse_json(line.rstrip(), number, path)) for number, line in lines if line.strip())
+        return _parse_lines(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig"), path)
 
     def where(number: int) -> str:
         return f"{path}, {unit} {number}"
@@ -116,11 +111,29 @@ def json_table(path: Path) -> Table:
     names = None
     if top and isinstance(top[0][1], dict):
         firsts = _first_uses(top)
-        if not all_keys <= firsts.keys():  # A key such as `negated` may first appear late.
+        if _may_have_other_keys(text, firsts):  # A key such as `negated` may first appear late.
             firsts = _first_uses(records())
             top += {number: (number, record) for number, record in firsts.values() if number > top[-1][0]}.values()
         names = list(firsts)
     return Table(str(path), names, [_as_text(cells(*record)) for record in top], chunks, where)
+
+
+def _parse_lines(lines: Iterable[str], path: Path) -> Iterator[tuple[int, Any]]:
+    """Many lines are parsed as one list, which is twice as quick. If that fails, the line at fault is looked for."""
+    filled = ((number, line) for number, line in enumerate(lines, 1) if not line.isspace())
+    while chunk := dict(islice(filled, ROWS_AT_ONCE)):
+        try:
+            records = _JSON.decode(f"[{','.join(chunk.values())}]")
+        except json.JSONDecodeError, RecursionError:
+            records = []
+        if len(records) != len(chunk):
+            records = [_parse_json(line.rstrip(), number, path) for number, line in chunk.items()]
+        yield from zip(chunk, records, strict=True)
+
+
+def _may_have_other_keys(text: str, keys: Iterable[str]) -> bool:
+    """Counting is far quicker than parsing."""
+    return '" :' in text or text.count('":') > sum(text.count(f'"{key}":') for key in keys)
 
 
 def _first_uses(records: Iterable[tuple[int, Any]]) -> dict[str, tuple[int, Any]]:
