@@ -251,3 +251,13 @@ def test_no_small_benchmark_file_is_taken_for_something_else(data):
     assert paths
     for path in paths:
         assert len(folq.load(path)) == len(set(path.read_text().splitlines()))
+
+
+def test_a_negative_polarity_is_asked_about_and_each_answer_is_honoured(tmp_path):
+    def load(column):
+        (tmp_path / "facts.csv").write_text(f"head,relation,tail,{column}\na,r,b,positive\na,r,c,negative\n")
+        return folq.load(tmp_path / "facts.csv")
+
+    with pytest.raises(folq.DataError, match="whether 'polarity' marks false rows"):
+        load("polarity")
+    assert [len(load(column)) for column in ("truth", "negated", "weight")] == [1, 1, 2]

@@ -39,8 +39,8 @@ def _effects(**cells_by_effect: Sequence[str]) -> dict[str, Effect]:
     return {cell: Effect[effect.upper()] for effect, cells in cells_by_effect.items() for cell in cells}
 
 
-_NEGATED = _effects(false=(*_YES, "not", "negated"), none=(*_NO, *_BLANK))
-_TRUTH = _effects(none=_YES, false=_NO)
+_NEGATED = _effects(false=(*_YES, "not", "negated", "negative"), none=(*_NO, *_BLANK, "positive"))
+_TRUTH = _effects(none=(*_YES, "positive"), false=(*_NO, "negative"))
 _DIRECTIONS = _effects(none=("directed", "mixed", ""), both_ways=("undirected", "mutual"))
 _BY_SIGN = Flag((), {sign: _TRUTH[sign] for sign in sorted(_SIGNS)})
 GEPHI_TYPE = Flag(("type", "edgetype"), _DIRECTIONS)
@@ -66,6 +66,8 @@ FLAGS = (
 )
 _SIGNED = (*WEIGHTS, "sign", "effect", "direction", "polarity", "strand")
 """In these columns, -1 does not say that a row is false."""
+_ASSERTIONS = ("polarity", "assertion", "factuality")
+_DENIALS = ("negative", "neg", "negated", "absent", "false")
 
 
 def find_flags(table: Table) -> dict[int, Flag]:
@@ -103,10 +105,16 @@ def read_effects(table: Table, place: int, flag: Flag, numbers: Sequence[int], c
 
 
 def check_signs(table: Table, unread: Sequence[int]) -> None:
-    """Refuse to leave a column of 1 and -1 unread, unless its name says that it is no truth value."""
+    """Refuse to leave a column of 1 and -1 unread, unless its name says that it is no truth value.
+
+    Likewise a polarity of "negative", which may deny the fact or say that its effect is to inhibit.
+    """
     for place in unread:
         values = table.values(place)
         if values <= _SIGNS and any(cell.startswith("-") for cell in values) and table.folded[place] not in _SIGNED:
+            raise unclear_truth(table, place)
+        words = set(map(str.casefold, values))
+        if table.folded[place] in _ASSERTIONS and not words.isdisjoint(_DENIALS):
             raise unclear_truth(table, place)
 
 
