@@ -10,19 +10,22 @@ from itertools import chain, islice
 
 from folq.errors import DataError
 from folq.io.tables.columns import HOW_TO_CHOOSE, fold, is_number, listed
-from folq.io.tables.layouts import LIKELY_RELATIONS, RELATIONS, WEIGHTS, Columns
+from folq.io.tables.layouts import LIKELY_RELATIONS, RELATIONS, WEIGHTS, Columns, relation_named
 from folq.io.tables.table import Table
 
 NODES_HINT = "If each row describes one thing, give the table as nodes= or --nodes."
 _KEYS = ("id", "~id", ":id", "_id", "name", "title", "key", "code", "nodeid", "iri", "uri")
 _NOUNS = """
-    action actor address age airport animal artist author book category child city class col column company concept
-    country customer department description destination disease does drug email employee entity field film first gene
-    genre group item label language left location manager movie node owner parent person place price product protein
-    receiver recipient right role second sender species status student team term thing type user what when where who
-    whom word year
+    action actor address age airport album animal area artist author book brand capital category character child city
+    class col color colour column company compound concept continent country course currency customer date department
+    description destination diet director disease does drug element email employee entity family field film first
+    firstname gender gene genre group habitat height item label language lastname left location manager model movie node
+    organism origin owner parent patient person place planet player population price product protein receiver recipient
+    region right role salary school second sender sex size sku song species state station status student surname symbol
+    symptom team term thing type user username what when where who whom word year
 """
 _COLUMN_WORDS = frozenset((*_KEYS, *RELATIONS, *LIKELY_RELATIONS, *WEIGHTS, *_NOUNS.split()))
+_EDGE_LIST_FILE = re.compile(r"\.(edgelist|edges|ncol|wel)(\.\w{2,3})?$", re.IGNORECASE)
 _ENOUGH_ROWS = 20
 _ROWS_FOR_A_CLOSER_LOOK = 100_000
 
@@ -33,7 +36,7 @@ def check_first_row(table: Table) -> None:
     first, *below = ([row[place] for place in places] for row in table.sample)
     if not below:
         return
-    later_rows = islice(_rows(table, places), 1, None)
+    later_rows = (row for row in _rows(table, places) if list(row) != first)
     if _looks_like_header(first, below) and all(map(set(first).isdisjoint, later_rows)):
         raise header_question(table.where(_first_number(table)), first)
     if _may_be_counts(first, below) and sum(1 for _ in islice(_rows(table, places), 1, None)) == int(first[-1]):
@@ -49,7 +52,9 @@ def header_question(where: str, cells: Sequence[str]) -> DataError:
 def _looks_like_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """It takes two signs. A rare relation is only one, since the first fact may be as rare as any other."""
     if any(map(is_number, first)):
-        return False
+        return list(first) == list(map(str, range(len(first)))) and not all(map(is_number, below[0]))  # By pandas.
+    if fold(first[0]) in _KEYS:
+        return True
     columns = list(zip(*below, strict=True))
     words = list(map(_is_column_word, first))
     if len(below) > 1 and (words[0] or any(all(map(is_number, column)) for column in columns)):
@@ -57,6 +62,8 @@ def _looks_like_header(first: Sequence[str], below: Sequence[Sequence[str]]) -> 
     signs = words.count(True)
     if len({cell[:1].isupper() for cell in first}) == 1:  # One hand wrote a header, in one style.
         signs += sum(_style(cell) not in map(_style, column) for cell, column in zip(first, columns, strict=True))
+    else:
+        signs -= 1
     uses = Counter(columns[1]).values() if len(columns) > 2 else Counter(chain(*below)).values()
     if 2 * sum(count == 1 for count in uses) < len(uses):  # Most names recur, which this row's do not.
         signs += 1
@@ -86,10 +93,12 @@ def check_order(table: Table, columns: Columns) -> None:
     if columns.relation is None or table.folded[columns.relation] in (*RELATIONS, *LIKELY_RELATIONS):
         return
     heads, relations, tails = map(table.values, columns.places)
+    if not (heads and relations and tails):
+        return  # Reading will report the first empty cell.
     tails_are_numbers = all(map(is_number, tails))
     if table.names is not None and _is_wide(table, columns):
         raise cannot_tell(table, "it seems to have a row for each thing, not for each fact")
-    if table.names is not None and table.folded[columns.tail] in WEIGHTS and tails_are_numbers:
+    if tails_are_numbers and _is_called_edge_list(table, columns):
         raise cannot_tell(table, f"{table.title(columns.tail)} may be a weight")
     if any(map(str.isdecimal, table.titles)) and all(map(str.isdecimal, heads | relations | tails)):
         raise cannot_tell(table, "below a count, OpenKE has them in the order 0,2,1")
@@ -100,12 +109,28 @@ def check_order(table: Table, columns: Columns) -> None:
 
 
 def _is_wide(table: Table, columns: Columns) -> bool:
-    """Whether each name in the first column has one row, and the other columns look like its attributes."""
+    """Whether the first column seems to name things, and the others to hold their attributes."""
     heads, relations, tails = map(table.values, columns.places)
     first = min(columns.places)
-    if len(table.values(first)) < len(table.sample):
-        return False
-    return table.folded[first] in _KEYS or (len(heads) > 2 and len(relations) > 1 and heads.isdisjoint(tails))
+    name = table.folded[first]
+    has_one_row_each = len(table.values(first)) == len(table.sample)
+    if name in _KEYS:
+        return has_one_row_each or (len(relations) > 1 and relation_named(table.headings) is None)
+    is_telling = _is_column_word(name) or (_is_word(name) and len(heads) > 2)
+    return is_telling and has_one_row_each and len(relations) > 1 and heads.isdisjoint(tails)
+
+
+def _is_called_edge_list(table: Table, columns: Columns) -> bool:
+    """Whether the file's name or the header would fit two ends and a weight, as `sender,recipient,emails` does."""
+    head, middle, tail = (table.folded[place] for place in columns.places)
+    if tail in WEIGHTS or _EDGE_LIST_FILE.search(table.source):
+        return True
+    return all(map(_is_word, (head, middle, tail))) and len(table.values(columns.places[1])) > 1
+
+
+def _is_word(name: str) -> bool:
+    """Unlike `a` or `col1`, which say nothing about their column."""
+    return name.isalpha() and len(name) > 2
 
 
 def _doubt(first: set[str], middle: set[str], last: set[str], rows: int) -> str:
@@ -114,7 +139,7 @@ def _doubt(first: set[str], middle: set[str], last: set[str], rows: int) -> str:
         return "the last holds attributes"
     last_is_numbers = all(map(is_number, last))
     is_all_ids = last_is_numbers and all(map(str.isdecimal, chain(first, middle, last)))
-    if last_is_numbers and not is_all_ids and (not middle.isdisjoint(first) or all(map(is_number, middle))):
+    if last_is_numbers and not is_all_ids and _may_be_nodes(first, middle, rows):
         return "the last may be a weight"
     # Numbered relations always share some ids with the entities, and the heads of a sorted file may be few.
     may_start_with_relation = not is_all_ids or (len(middle) > 3 * len(first) and 2 * len(middle & last) > len(middle))
@@ -123,6 +148,17 @@ def _doubt(first: set[str], middle: set[str], last: set[str], rows: int) -> str:
     if rows >= _ENOUGH_ROWS and min(len(first), len(middle)) > 3 * len(last):
         return "the last has so few values that it may be a weight or the relation"
     return ""
+
+
+def _may_be_nodes(first: set[str], middle: set[str], rows: int) -> bool:
+    """Whether what stands before a column of numbers could be nodes, rather than the names of attributes."""
+    if not middle.isdisjoint(first) or all(map(is_number, middle)):
+        return True
+    styles = set(map(_style, chain(first, middle)))
+    if len(styles) > 1 or any(_is_column_word(cell) or not cell.replace(" ", "").isalnum() for cell in middle):
+        return False
+    are_proper_names = styles == {(True, False)}
+    return len(middle) == rows > 2 or (len(middle) > 1 and are_proper_names)
 
 
 def _are_the_ends(end: set[str], middle: set[str], other: set[str]) -> bool:
