@@ -48,7 +48,7 @@ def lower(conjunct: Conjunct, answers: Sequence[Variable], slots: Mapping[Slot, 
         waiting.remove(target)
         ready: list[LogicalLiteral] = []
         later: list[LogicalLiteral] = []
-        for group in _connected(pending, frozenset(answers)) if waiting else [pending]:
+        for group in connected(pending, frozenset(answers)) if waiting else [pending]:
             (ready if all(variables_of(item).isdisjoint(waiting) for item in group) else later).extend(group)
         values = lowering.values(ready, target, fixed)
         # Next to a fixed variable there are few values already, and a guide that ignores it is computed once.
@@ -66,7 +66,7 @@ class _Lowering:
 
     def values(self, literals: Sequence[LogicalLiteral], target: Variable, fixed: _Fixed) -> Node:
         """The values of `target` for which the other unfixed variables can satisfy all `literals`."""
-        branches = [self.branch(group, target, fixed) for group in _connected(literals, fixed | {target})]
+        branches = [self.branch(group, target, fixed) for group in connected(literals, fixed | {target})]
         return _intersect(branches) if branches else Everything(span=target.span)
 
     def branch(self, group: Sequence[LogicalLiteral], target: Variable, fixed: _Fixed) -> Node:
@@ -89,7 +89,7 @@ class _Lowering:
     def condition(self, literals: Sequence[LogicalLiteral], fixed: _Fixed) -> Node:
         """Everything if the unfixed variables can satisfy all `literals`, else nothing."""
         parts: list[Node] = []
-        for group in _connected(literals, fixed):
+        for group in connected(literals, fixed):
             first = group[0]
             unfixed = sorted(frozenset().union(*map(variables_of, group)) - fixed, key=lambda v: v.name)
             if unfixed:
@@ -147,7 +147,7 @@ def _intersect(nodes: Iterable[Node]) -> Node:
     return Intersect(tuple(parts)) if parts else Everything()
 
 
-def _connected(literals: Sequence[LogicalLiteral], cut: _Fixed) -> list[list[LogicalLiteral]]:
+def connected(literals: Sequence[LogicalLiteral], cut: _Fixed) -> list[list[LogicalLiteral]]:
     """Group the literals that are joined through variables outside `cut`, keeping the order written."""
     groups: dict[int, list[int]] = {}
     group_of: dict[Variable, int] = {}

@@ -70,6 +70,11 @@ class RuleSet:
     query: Predicate
     clauses: Mapping[Predicate, tuple[Clause, ...]]
 
+    @property
+    def columns(self) -> list[Variable]:
+        """The answer variables. A query that contradicts itself has none."""
+        return next((clause.columns for clause in self.clauses[self.query]), [])
+
     @cached_property
     def callees(self) -> dict[Predicate, list[Predicate]]:
         return {

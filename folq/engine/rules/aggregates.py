@@ -1,5 +1,7 @@
 """The five aggregates, over the bindings of many groups at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from folq.graph import quantities
@@ -33,3 +35,13 @@ def aggregate(function: str, groups: Ids, size: int, values: Quantities) -> Quan
 def taken_in(function: str, values: Quantities) -> Mask:
     """Which values an aggregate other than `count` can use: dates cannot be summed."""
     return ~np.isnan(values[0]) if function == "sum" else quantities.are_values(values)
+
+
+def aggregate_in_worlds(function: str, are_in: Mask, values: Sequence[Quantities]) -> Quantities:
+    """One group's result in each world. `are_in` is [bindings, worlds], and a binding's value may vary with those."""
+    bindings, worlds = are_in.nonzero()
+    if function == "count" or all(value.shape[1] == 1 for value in values):
+        amounts = np.concatenate([np.empty((2, 0)), *values], axis=1)
+        return aggregate(function, worlds, are_in.shape[1], amounts if function == "count" else amounts[:, bindings])
+    amounts = np.stack([np.broadcast_to(value, (2, are_in.shape[1])) for value in values], axis=1)
+    return aggregate(function, worlds, are_in.shape[1], amounts[:, bindings, worlds])

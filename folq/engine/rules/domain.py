@@ -64,6 +64,9 @@ class Domain:
         self.size = end
         return np.arange(start, end)
 
+    def valued_entities(self) -> Ids:
+        return self._by_value[1]
+
     def equal_entities(self, values: Quantities) -> Sets:
         """For each value, the entities that have it."""
         ordered, entities = self._by_value

@@ -30,10 +30,11 @@ from folq.engine.rules.domain import Domain
 from folq.engine.rules.fixpoint import Fixpoint
 from folq.engine.rules.names import GraphStatistics, relation_id, type_members
 from folq.engine.rules.store import Store
-from folq.engine.rules.tables import EMPTY, Packing, Table, stacked
+from folq.engine.rules.tables import EMPTY, UNIT, Table, stacked
 from folq.graph import quantities
 from folq.graph.directions import inverse
 from folq.graph.graph import Graph
+from folq.graph.quantities import Quantities
 from folq.graph.sets import Ids, Mask, Sets, find
 from folq.language.syntax import Atom, Compare, Equal, Term, Variable
 
@@ -51,8 +52,8 @@ class _TooWide(Exception):
 class TableEvaluator:
     """One query's evaluation. The rules must be in the graph's full names."""
 
-    walks_rows = True
-    """Whether a narrow recursion may bypass the operators, and go a row at a time."""
+    annotations: tuple[Variable, ...] = ()
+    """The columns that a subclass adds to every table."""
 
     def __init__(self, rules: RuleSet, graph: Graph) -> None:
         self.graph, self.edges = graph, graph.edges()
@@ -63,9 +64,10 @@ class TableEvaluator:
         self._work = 0
         self._most_rows, self._most_work = limits.ROWS.value, limits.WORK.value
 
-    def answers(self, columns: Sequence[Variable], start: Table) -> Table:
-        """The query's distinct rows over these of its variables, among those that extend a row of `start`."""
-        rules, bound = self.planner.rules, frozenset(start.columns)
+    def answers(self, start: Table = UNIT) -> Table:
+        """The query's rows. `start` may fix some of its variables."""
+        columns = self.planner.rules.columns
+        rules, bound = self.planner.rules, frozenset(start.columns).difference(self.annotations)
         plans = [self.planner.plan(clause.body.literals, bound, columns) for clause in rules.clauses[rules.query]]
         return self.union(plans, start, columns)
 
@@ -106,7 +108,8 @@ class TableEvaluator:
     def _merged(self, parts: Sequence[Table], columns: Sequence[Variable]) -> Table:
         table = stacked(parts)
         if sum(part.size > 0 for part in parts) > 1:
-            table = self.keep(table, columns)
+            self.spend(table.size)
+            table = self.keep(table, [variable for variable in columns if variable not in self.annotations])
             limits.ROWS.check(table.size)
         return table
 
@@ -115,7 +118,7 @@ class TableEvaluator:
             case Join():
                 return self.join(operator, table)
             case Keep(variables):
-                return table if len(variables) == len(table.columns) and self.walks_rows else self.keep(table, variables)
+                return table if len(variables) == len(table.columns) - len(self.annotations) else self.keep(table, variables)
             case Filter(literal):
                 return self.filter(literal, table)
             case Bind():
@@ -197,17 +200,18 @@ class TableEvaluator:
             terms, relation = terms[::-1], inverse(relation)
         sources, targets = self.edges.adjacency(relation)
         if terms[1] in unused and terms[0] != terms[1]:
-            return self._product(table, terms[:1], [sources])
-        return self._product(table, terms, [sources.repeat(targets.counts), targets.members()])
+            return self.product(table, terms[:1], [sources])
+        return self.product(table, terms, [sources.repeat(targets.counts), targets.members()])
 
-    def _product(self, table: Table, terms: Sequence[Term], columns: Sequence[Ids]) -> Table:
+    def product(self, table: Table, terms: Sequence[Term], columns: Sequence[Ids]) -> Table:
+        """Each row with each row of `columns` that it agrees with."""
         product = self.expanded(table, np.full(table.size, len(columns[0])))
         return self.unified(product, terms, [np.tile(own, table.size) if table.size > 1 else own for own in columns])
 
     def of_type(self, operator: OfType, table: Table) -> Table:
         members = type_members(self.graph, operator.literal.relation.name)
         if (entities := self.ids(operator.literal.terms[0], table)) is None:
-            return self._product(table, operator.literal.terms, [members])
+            return self.product(table, operator.literal.terms, [members])
         return table.where(find(members, entities)[1])
 
     def filter(self, literal: Equal | Compare, table: Table) -> Table:
@@ -234,7 +238,7 @@ class TableEvaluator:
             return self.with_values(table, variable, values)
         return self.extended(table, variable, self.domain.equal_entities(values))
 
-    def with_values(self, table: Table, variable: Variable, values: quantities.Quantities) -> Table:
+    def with_values(self, table: Table, variable: Variable, values: Quantities) -> Table:
         """A row that has no value goes."""
         if not (are_values := quantities.are_values(values)).all():
             table, values = table.where(are_values), values[:, are_values]
@@ -258,40 +262,46 @@ class TableEvaluator:
 
     def group_by(self, operator: GroupBy, table: Table) -> Table:
         start, kinds = self.groups(table, operator.keys)
-        groups = self.aggregated(operator, start)
-        by_key = Sets.packed(np.arange(groups.size), np.bincount(groups[GROUP], minlength=start.size)).take(kinds)
-        added, rows = (*operator.found, operator.literal.result), by_key.members()
-        return self.unified(self.expanded(table, by_key.counts), added, [groups[own].take(rows) for own in added])
+        return self.with_groups(operator, table, kinds, self.aggregated(operator, start), start.size)[0]
+
+    def with_groups(self, operator: GroupBy, table: Table, kinds: Ids, groups: Table, size: int) -> tuple[Table, Ids]:
+        """Each row with each group of its kind, and the numbers of those groups."""
+        by_kind = Sets.packed(np.arange(groups.size), np.bincount(groups[GROUP], minlength=size)).take(kinds)
+        added, rows = (*operator.found, operator.literal.result), by_kind.members()
+        return self.unified(self.expanded(table, by_kind.counts), added, [groups[own].take(rows) for own in added]), rows
+
+    def bindings(self, operator: GroupBy, start: Table) -> tuple[Table, Table, Ids]:
+        """The aggregate's bindings, its groups in order of `GROUP`, and the group of each binding."""
+        keys = (GROUP, *operator.found)
+        bindings = self.union(operator.plans, start, (*keys, *operator.literal.variables))
+        return bindings, *(bindings.kinds(keys) if operator.found else (start.only(keys), bindings[GROUP]))
 
     def aggregated(self, operator: GroupBy, start: Table) -> Table:
-        """A row for each group that has a result, in order of `GROUP`."""
-        literal, keys = operator.literal, (GROUP, *operator.found)
-        bindings = self.union(operator.plans, start, (*keys, *literal.variables))
-        if literal.function == "count" and operator.found and bindings.size:  # Sorting alone is quicker than numbering.
-            packing = Packing.fitting(columns := [bindings[key] for key in keys])
-            packed, counts = np.unique(packing.keys(columns), return_counts=True)
-            groups = Table(len(counts), dict(zip(keys, packing.columns(packed), strict=True)))
-            return self.with_values(groups, literal.result, quantities.of_numbers(counts))
-        groups, owners = bindings.kinds(keys) if operator.found else (start.only(keys), bindings[GROUP])
+        """A row for each group that has a result."""
+        literal = operator.literal
+        bindings, groups, owners = self.bindings(operator, start)
         results = aggregate(literal.function, owners, groups.size, self.aggregated_values(literal, bindings))
         return self.with_values(groups, literal.result, results)
 
-    def aggregated_values(self, literal: Aggregation, bindings: Table) -> quantities.Quantities:
+    def aggregated_values(self, literal: Aggregation, bindings: Table, excused: Mask | bool = False) -> Quantities:
+        """There is a note if any but the `excused` cannot be used."""
         if literal.function == "count":
             return np.broadcast_to(quantities.of_value(1), (2, bindings.size))
-        values = self.domain.evaluate(literal.variables[0], bindings)
-        if not taken_in(literal.function, values).all():
+        values = self.domain.evaluate(binder := literal.variables[0], bindings)
+        if not (taken_in(literal.function, values) | excused).all():
             kind = "number" if literal.function == "sum" else "number or date"
-            self.notes[f"{literal.function} left out the bindings in which {literal.variables[0].name} is no {kind}"] = None
+            self.notes[f"{literal.function} left out the bindings in which {binder.name} is no {kind}"] = None
         return values
 
     def solve(self, operator: Solve, table: Table) -> Table:
         atom, given = operator.literal, operator.given
-        if (atom.predicate, given) not in self._fixpoints:
+        if is_first := (atom.predicate, given) not in self._fixpoints:
             own = procedure(atom.predicate, given, self.planner)
-            self._fixpoints[atom.predicate, given] = Fixpoint(own, self.graph, self.walks_rows)
+            self._fixpoints[atom.predicate, given] = Fixpoint(own, self.graph, may_walk=not self.annotations)
         fixpoint = self._fixpoints[atom.predicate, given]
-        fixpoint.wanted.add([self.column(atom.terms[position], table) for position in given], table.size)
+        if fixpoint.wanted is None or fixpoint.found is None:  # Its rules contradict themselves.
+            return EMPTY
+        self.want([atom.terms[position] for position in given], fixpoint.wanted, table)
         inventive_rounds = 0
         for trigger, rows in fixpoint.rounds(self.spend):
             self.spend(_WORK_PER_ROUND)
@@ -301,7 +311,10 @@ class TableEvaluator:
                 inventive_rounds += 1
                 if inventive_rounds % 256 == 0:
                     limits.ROUNDS.check(inventive_rounds - self.edges.entity_count, atom.span)
-        return EMPTY if fixpoint.found is None else self.recall(atom, fixpoint.found, table)
+        return self.recall(atom, fixpoint.found, table, may_scan=is_first)
+
+    def want(self, terms: Sequence[Term], store: Store, table: Table) -> None:
+        store.add([self.column(term, table) for term in terms], table.size)
 
     def _fire(self, trigger: Trigger, rows: slice, stores: Mapping[Predicate, Store]) -> None:
         new = self.new_rows(trigger.source, stores[trigger.source.predicate], rows)
@@ -314,12 +327,13 @@ class TableEvaluator:
     def add(self, head: Derived, store: Store, table: Table) -> None:
         store.add([self.column(term, table) for term in head.terms], table.size)
 
-    def recall(self, atom: Derived, store: Store, table: Table) -> Table:
+    def recall(self, atom: Derived, store: Store, table: Table, may_scan: bool = False) -> Table:
+        """With `may_scan`, a single row is matched without building an index."""
         bound = {position: ids for position, term in enumerate(atom.terms) if (ids := self.ids(term, table)) is not None}
         if not atom.terms:
             return table if store.size else EMPTY
-        if table.size == 1 and store.is_read_once() or not bound:
-            return self._product(table, atom.terms, store.columns(slice(None)))
+        if not bound or (may_scan and table.size == 1):
+            return self.product(table, atom.terms, store.columns(slice(None)))
         parts = store.matches(tuple(bound), list(bound.values()))
         self.expanded(table.only([]), sum(part.counts for part in parts))
         found = [(table.take(owners), store.columns(rows)) for owners, rows in map(Sets.pairs, parts)]

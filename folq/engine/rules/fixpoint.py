@@ -27,7 +27,7 @@ class _Step(NamedTuple):
 
 
 class Fixpoint:
-    def __init__(self, procedure: Procedure, graph: Graph, walks_rows: bool) -> None:
+    def __init__(self, procedure: Procedure, graph: Graph, may_walk: bool) -> None:
         self._edges = graph.edges()
         entity_bits, value_bits = len(graph.entities).bit_length(), limits.ROWS.value.bit_length()
         atoms = [atom for trigger in procedure.triggers for atom in (trigger.source, trigger.head)]
@@ -40,7 +40,7 @@ class Fixpoint:
         readers = [_Reader(own, self.stores[own.source.predicate], self.stores[own.head.predicate]) for own in procedure.triggers]
         self._looping = [reader for reader in readers if reader.trigger.head.predicate in sources]
         self._final = [reader for reader in readers if reader.trigger.head.predicate not in sources]
-        for reader in self._looping if walks_rows else []:
+        for reader in self._looping if may_walk else []:
             reader.step = _as_step(reader.trigger, graph)
 
     def rounds(self, spend: Callable[[int], None]) -> Iterator[tuple[Trigger, slice]]:

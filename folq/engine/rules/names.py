@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from attrs import evolve, frozen
 
-from folq.compiler.conjuncts import Conjunct, Derived, Leaf, Predicate, leaf_terms, map_terms
+from folq.compiler.conjuncts import Conjunct, Derived, Leaf, Predicate, all_literals, leaf_terms, map_terms
 from folq.compiler.lowering import Slot
 from folq.compiler.rules.clauses import Clause, Namer, RuleSet, joined, map_leaves, only
 from folq.compiler.rules.computed import mark_computed
@@ -146,7 +146,7 @@ class Resolution:
                     yield from (found for step in steps for found in self._stored_arguments(step, 0, own, seen))
 
     def _arguments_of(self, term: Term, clause: Clause, seen: set[tuple[Predicate, int]]) -> Iterator[int]:
-        for literal in clause.literals():
+        for literal in all_literals(clause.body):
             if isinstance(literal, Atom | Derived) and term in (terms := leaf_terms(literal)):
                 yield from self._stored_arguments(literal, terms.index(term), clause, seen)
 

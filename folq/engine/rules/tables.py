@@ -7,7 +7,7 @@ import numpy as np
 from attrs import frozen
 from numpy.typing import NDArray
 
-from folq.graph.sets import Ids, Mask, distinct, distinct_rows
+from folq.graph.sets import Ids, Mask, distinct
 from folq.language.syntax import Variable
 
 NO_IDS = np.empty(0, np.int64)
@@ -43,8 +43,11 @@ class Table:
 
     def kinds(self, variables: Sequence[Variable]) -> tuple[Table, Ids]:
         """The distinct rows of these columns in order, and each row's number among them."""
-        firsts, kinds = distinct_rows([self[variable] for variable in variables] or [np.zeros(self.size, np.int64)])
-        return self.only(variables).take(firsts), kinds
+        if not variables or self.size <= 1:
+            return self.distinct(variables), np.zeros(self.size, np.int64)
+        packing = Packing.fitting(columns := [self[variable] for variable in variables])
+        keys, kinds = np.unique(packing.keys(columns), return_inverse=True)
+        return Table(len(keys), dict(zip(variables, packing.columns(keys), strict=True))), kinds
 
     def distinct(self, variables: Sequence[Variable]) -> Table:
         if not variables or self.size <= 1:
