@@ -12,6 +12,7 @@ import folq
 from folq.backends.registry import backend_class, registered
 from folq.engine.exact import answer_rows
 from folq.engine.names import resolve
+from folq.engine.traversal import Traversal
 from folq.language.parser import grammar_text
 
 FOLDER = Path(__file__).parents[1] / "grammar" / "cases"
@@ -58,7 +59,7 @@ def count_possible_rows(case):
     if program.unrefuted is None:
         return len(FILMS.entities) ** len(program.answers)
     ids = resolve(program, FILMS, json.loads(case.get("params", "{}")), None).ids
-    found = answer_rows(program.unrefuted, program.answers, ids, FILMS.edges())
+    found = answer_rows(program.unrefuted, program.answers, Traversal(FILMS.edges(), ids))
     return len({tuple(row) for rows in found for row in rows})
 
 

@@ -10,6 +10,7 @@ import folq
 from folq.engine import traversal
 from folq.engine.exact import answer_rows
 from folq.engine.names import resolve
+from folq.engine.traversal import Traversal
 from folq.language.parser import lark_parser, parse
 from folq.language.printing import show
 
@@ -61,7 +62,7 @@ def test_more_facts_never_prove_a_refuted_row_or_undo_a_firm_one():
         firm += bool(proved)
         if (plans := query.program.unrefuted) is not None:
             ids = resolve(query.program, graph, derived.params, None).ids
-            found = answer_rows(plans, query.program.answers, ids, graph.edges())
+            found = answer_rows(plans, query.program.answers, Traversal(graph.edges(), ids))
             possible = {tuple(graph.entity_names.spell(row)) for rows in found for row in rows}
             assert later <= possible, derived.text
             refuted += len(possible) < len(ENTITIES) ** len(derived.free)

@@ -1,13 +1,14 @@
 """The rows that a query returns."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import repeat
 from typing import Any, overload
 
 import numpy as np
 from attrs import evolve, field, frozen
 
-from folq.api.proofs import Proof
+from folq.api.proofs import Proof, best_proof
 from folq.engine.executor import Result
 from folq.engine.proofs import Prove
 from folq.errors import FolqError
@@ -26,7 +27,7 @@ class Answer:
     values: tuple[Any, ...]
     """For each answer column a name or, for an attribute, its number or date."""
     score: float
-    """The model's score, higher being better; 1.0 without a model."""
+    """The probability that this row is an answer. Under an embedding model, a figure that only orders the rows."""
     known: bool
     """Whether the stored facts give this row."""
     by_absence: bool
@@ -36,9 +37,9 @@ class Answer:
     _prove: Prove = field(eq=False, repr=False)
 
     def why(self) -> Proof:
-        """The values of the inner variables and the facts that give this row its score."""
+        """The row's best proof, which has the next best as `others`."""
         names = [name_of_plain(value) or str(value) for value in self.values]
-        return Proof(self._prove(names, self.known))
+        return best_proof(partial(self._prove, names, self.known), self.score)
 
     @property
     def entity(self) -> Any:
@@ -83,7 +84,7 @@ class Answers(Sequence[Answer]):
 
     @property
     def approximate(self) -> bool:
-        """Whether the search's beam left out predictions that could change a score."""
+        """Whether a score may be off by more than 0.001, because of the search's beam or because it was sampled."""
         return self._result.approximate
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import asdict
 
 from folq.api.graph import load, relation_ids
-from folq.api.models import ModelLike, as_model, check_beam
+from folq.api.models import ModelLike, as_model, check_beam, check_caution
 from folq.backends.model import Model
 from folq.compiler.program import UNIONS
 from folq.engine.evaluators import evaluator_for
@@ -91,6 +91,7 @@ def evaluate(
     relations: Iterable[str] | None = None,
     per_shape: int | None = None,
     beam: int | None = None,
+    caution: float = 1,
     detailed: bool = True,
 ) -> Evaluation:
     """Filtered MRR and Hits@1/3/10 per shape, on `split`: by default `test`, or `valid` if there is no `test`.
@@ -103,6 +104,7 @@ def evaluate(
     check_choice("union", union, UNIONS)
     model, whole, split = _prepared(model, kg, split, stored)
     check_beam(beam, model)
+    check_caution(caution, model)
     graph = learnable(whole)
     check_has_split(graph, split)
     _check_knows(model, graph)
@@ -123,11 +125,13 @@ def evaluate(
     basis: dict[str, Any] = {"facts": facts, "left_out": len(whole.facts(split)) - facts}
     basis["notes"] = tuple(caveats(model, split))
     if not detailed:
-        measured = measure(evaluator_for(model, graph, consulted, beam), queries, union)
+        measured = measure(evaluator_for(model, graph, consulted, beam, caution), queries, union)
         return Evaluation(
             *title, measured, {"frequency": measure(frequency_baseline(graph, consulted), queries)}, **basis
         )
-    details = measure_in_detail(model, graph, consulted, graph.edges("train", "valid", split), queries, union, beam)
+    details = measure_in_detail(
+        model, graph, consulted, graph.edges("train", "valid", split), queries, union, beam, caution
+    )
     return Evaluation(*title, *details, cardinality=correlate_sizes(model, graph, queries, union), **basis)
 
 

@@ -1,7 +1,8 @@
 """The model that users hold: loading it, and checking one that a caller gives."""
 
+import math
 import os
-from numbers import Integral
+from numbers import Integral, Real
 
 from folq.api.rules import PathRules, rules_of
 from folq.backends import model as core
@@ -32,6 +33,13 @@ def as_model(model: ModelLike) -> core.Model:
             f"{type(model).__name__} is not a model", hint="Pass what folq.train or folq.load_model returns."
         )
     return model
+
+
+def check_caution(caution: object, model: Model | None) -> None:
+    if not (isinstance(caution, Real) and 0 < float(caution) < math.inf):
+        raise FolqError(f"caution must be a number above 0, not {caution!r}", hint="The default is 1.")
+    if caution != 1 and model is not None and not model.backend.gives_probabilities:
+        raise FolqError(f"{model.name} gives no probabilities for caution to act on", hint="Leave it out.")
 
 
 def check_beam(beam: object, model: core.Model | None) -> None:

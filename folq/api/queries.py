@@ -9,7 +9,7 @@ from attrs import field, frozen
 
 from folq.api.answers import Answers
 from folq.api.graph import load
-from folq.api.models import ModelLike, as_model, check_beam
+from folq.api.models import ModelLike, as_model, check_beam, check_caution
 from folq.backends.protocol import Scores
 from folq.compiler.program import Program, compile_query
 from folq.compiler.sparql import to_sparql
@@ -74,26 +74,35 @@ class Query:
         min_score: float | None = None,
         params: Params | None = None,
         beam: int | None = None,
+        caution: float = 1,
     ) -> Answers:
         """The rows that the stored facts give and then, with a model, its predictions.
 
         `top` limits the rows; without it there are all known rows and 10 predictions. `new_only` leaves the
-        known rows out. A row that the stored facts refute is never predicted. `beam` is the number of
-        sources from which the fuzzy model predicts links at each hop.
+        known rows out. A row that certain facts refute is never predicted. `beam` is the number of
+        sources from which the fuzzy model predicts links at each hop. `caution` multiplies the odds of what a
+        `not` excludes; only at 1 is a score a probability.
         """
         options: dict[str, Any] = {"top": top, "new_only": new_only, "min_score": min_score, "beam": beam}
-        return answer_all([self], kg, model, params=params, **options)[0]
+        return answer_all([self], kg, model, params=params, caution=caution, **options)[0]
 
     @bounded_recursion()
     def scores(
-        self, kg: Any, model: ModelLike | None = None, *, params: Params | None = None, beam: int | None = None
+        self,
+        kg: Any,
+        model: ModelLike | None = None,
+        *,
+        params: Params | None = None,
+        beam: int | None = None,
+        caution: float = 1,
     ) -> Scores:
-        """The model's own score for each of `kg.entities`. Without a model, 1 or 0."""
+        """The score that `answer` gives each of `kg.entities`."""
         if len(self.columns) != 1:
             raise UnsupportedQuery(f"scores need one answer variable, not {len(self.columns)}", hint="Use answer().")
         graph, model = load(kg), None if model is None else as_model(model)
         check_beam(beam, model)
-        (scores,) = Executor([self.program], params or {}, graph, model, beam).scores()
+        check_caution(caution, model)
+        (scores,) = Executor([self.program], params or {}, graph, model, beam, float(caution)).scores()
         return scores
 
 
@@ -113,6 +122,7 @@ def answer_all(
     min_score: float | None = None,
     params: Params | None = None,
     beam: int | None = None,
+    caution: float = 1,
 ) -> list[Answers]:
     """`Query.answer` for many queries, one result each. The model runs them in batches, across shapes."""
     if isinstance(queries, str) or not isinstance(queries, Iterable):
@@ -120,12 +130,15 @@ def answer_all(
     check_top(top)
     if min_score is not None and not (isinstance(min_score, Real) and not np.isnan(min_score)):
         raise FolqError(f"min_score must be a number, not {min_score!r}")
-    if new_only and model is None:
-        raise FolqError("only a model predicts new answers", hint="Pass one from folq.train, or --model DIR.")
     programs = [(item if isinstance(item, Query) else query(item)).program for item in queries]
     graph, model = load(kg), None if model is None else as_model(model)
     check_beam(beam, model)
-    results = Executor(programs, params or {}, graph, model, beam).results(Selection(top, new_only, min_score))
+    check_caution(caution, model)
+    if new_only and model is None and not graph.split_confidences:
+        raise FolqError("only a model predicts new answers", hint="Pass one from folq.train, or --model DIR.")
+    results = Executor(programs, params or {}, graph, model, beam, float(caution)).results(
+        Selection(top, new_only, min_score)
+    )
     return [Answers(result, graph) for result in results]
 
 

@@ -39,13 +39,13 @@ def roots_of(plans: Sequence[Plan]) -> tuple[Node, ...]:
 
 
 class LinkScorer(Protocol):
-    """The probabilities of the links that are not certain. Ids are the graph's, and relations are directed."""
+    """The probabilities of the links that are not stored. Ids are the graph's, and relations are directed."""
 
     arrays: Any
     """The `Arrays` of the device that its rows are on."""
 
     def rows(self, sources: Ids, relations: Ids) -> Iterator[Rows]:
-        """For each source and relation, the probability of every target. Certain targets may have any."""
+        """For each source and relation, the probability of every target, below 1. Stored targets may have any."""
 
     def source_prior(self, relation: int) -> Rows:
         """How much each entity is worth trying as a source. 0 only if all its probabilities are."""

@@ -22,7 +22,7 @@ def run_ask(options: Namespace) -> None:
         raise folq.FolqError("--draw takes one query")
     with _naming_the_line(source, numbered):
         queries = [folq.query(text, options.union) for _, text in numbered]
-        settings = {name: getattr(options, name) for name in ("top", "new_only", "min_score", "beam")}
+        settings = {name: getattr(options, name) for name in ("top", "new_only", "min_score", "beam", "caution")}
         params = dict(options.param)
         results = folq.answer_all(queries, load_graph(options), load_model(options), params=params, **settings)
     if options.draw:

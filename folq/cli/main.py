@@ -117,6 +117,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for subparser in (ask, shell, evaluate):
         subparser.add_argument("--model", metavar="DIR", required=subparser is evaluate, help="from folq-train")
         subparser.add_argument("--beam", type=int, metavar="N", help="fuzzy: sources to predict from at each hop")
+        subparser.add_argument(
+            "--caution", type=float, default=1, metavar="C", help="times the odds of what `not` excludes"
+        )
         subparser.add_argument("--device", metavar="D", help="default: CUDA if present")
     for subparser in (ask, shell, evaluate, explain):
         subparser.add_argument("--union", choices=UNIONS, default="dnf", help="how `or` is lowered")
@@ -135,7 +138,9 @@ def _evaluate(options: Namespace) -> None:
             links = folq.evaluate_links(model, graph, options.relation, split=options.split, stored=options.stored)
             print(json.dumps(links.to_dict(), indent=2) if options.format == "json" else links)
             return
-        settings = {name: getattr(options, name) for name in ("split", "stored", "union", "per_shape", "beam")}
+        settings = {
+            name: getattr(options, name) for name in ("split", "stored", "union", "per_shape", "beam", "caution")
+        }
         result = folq.evaluate(model, graph, shapes=options.shape, relations=options.relation, **settings)
         print(json.dumps(result.to_dict(), indent=2) if options.format == "json" else result)
     if options.report and is_main:

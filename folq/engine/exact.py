@@ -1,4 +1,4 @@
-"""What the certain links prove, taking an absent fact as false."""
+"""What the stored facts prove, taking an absent fact as false."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -32,7 +32,7 @@ def known_rows(program: Program, ids: Ids, relations: Relations, name_order: Ids
         by_plan = [answer_sets(Batch((root,), ids), relations) for root in roots]
         by_query = [[sets.row(query)[:, None] for sets in by_plan] for query in range(len(ids))]
     else:
-        by_query = [answer_rows(program.plans, program.answers, own, relations) for own in ids.tolist()]
+        by_query = [answer_rows(program.plans, program.answers, Traversal(relations, own)) for own in ids.tolist()]
     absences = list(map(needs_absence, program.conjuncts))
     return [_merged(parts, absences, len(program.answers), name_order) for parts in by_query]
 
@@ -55,9 +55,8 @@ def first_of_each(rows: Ids) -> Ids:
     return distinct_rows(list(rows.T) or [np.zeros(len(rows), np.int64)])[0]
 
 
-def answer_rows(plans: Sequence[Plan], answers: Sequence[Variable], ids: list[int], relations: Relations) -> list[Ids]:
+def answer_rows(plans: Sequence[Plan], answers: Sequence[Variable], traversal: Traversal) -> list[Ids]:
     """For each plan of one query, its distinct rows as [rows, answers]. A true yes/no plan has one row."""
-    traversal = Traversal(relations, ids)
     results = []
     total = 0
     for plan in plans:

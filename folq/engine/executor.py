@@ -20,7 +20,6 @@ from folq.engine.names import Params, check_all_used, resolve
 from folq.engine.notes import likely_slips, unseen_names
 from folq.engine.proofs import Prove, Prover
 from folq.engine.rows import RankedRows, Selection, rank
-from folq.engine.search.scores import default_beam
 from folq.engine.top_k import TopK
 from folq.graph.graph import Graph
 
@@ -41,7 +40,13 @@ class Executor:
     """Runs these programs on one graph. Making it refuses any that cannot run."""
 
     def __init__(
-        self, programs: Sequence[Program], params: Params, graph: Graph, model: Model | None, beam: int | None
+        self,
+        programs: Sequence[Program],
+        params: Params,
+        graph: Graph,
+        model: Model | None,
+        beam: int | None,
+        caution: float = 1,
     ) -> None:
         check_all_used(programs, params)
         resolved = [resolve(program, graph, params, model) for program in programs]
@@ -52,7 +57,8 @@ class Executor:
             for program in programs:
                 check_supported(program, model.name, model.backend.operators)
         self._programs, self._graph, self._model, self._beam = programs, graph, model, beam
-        self._evaluator = evaluator_for(model, graph, graph.edges(), beam)
+        self._caution = caution
+        self._evaluator = evaluator_for(model, graph, graph.edges(), beam, caution)
 
     def scores(self) -> Iterator[Scores]:
         """For each program, which has one answer variable, the score of every entity."""
@@ -120,7 +126,6 @@ class Executor:
         if self._model is not None:
             notes += unseen_names(program, ids, graph, self._model)
         if scored.approximate:
-            width = self._beam or default_beam(len(graph.entities))
-            notes.append(f"approximate: a beam of {width} limited the predictions; a wider one may change scores")
-        prover = Prover(program, ids, graph, graph.extent, self._model, self._beam)
+            notes.append(f"approximate: {self._evaluator.why_approximate}")
+        prover = Prover(program, ids, graph, graph.extent, self._model, self._beam, self._caution)
         return Result(program.columns, rows, tuple(notes), scored.approximate, scored.estimated_count, prover)

@@ -1,21 +1,24 @@
 """Why a set holds an entity: a formula of and, or and not over links, unfolded a level at a time.
 
-A reading walks it, and unfolds only what it needs. A proof follows the best alternative of each `AnyOf`, and
-hardness counts the missing links along the cheapest.
+A reading walks it, and unfolds only what it needs. Grounding makes a circuit of it, a proof follows the best
+alternative of each `AnyOf`, and hardness counts the missing links along the cheapest.
 """
 
-from typing import NamedTuple, assert_never
+from collections.abc import Sequence
+from typing import assert_never
 
 import numpy as np
 from attrs import frozen
 
 from folq.backends.protocol import Scores
 from folq.compiler.conjuncts import LogicalLiteral
-from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Project, Ref, Same, Whether
+from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Project, Ref, Same, Step, Whether
+from folq.engine.confidences import Links, StoredFacts
 from folq.engine.traversal import Bindings, Traversal
-from folq.graph.directions import inverse
-from folq.graph.sets import Ids, Mask
-from folq.language.syntax import Atom, Equal, Term
+from folq.graph.sets import Floats, Ids, Mask
+from folq.language.syntax import Atom, Equal, Term, Variable
+
+_TARGET = Variable("(target)")  # No query can spell this name.
 
 
 @frozen(eq=False)
@@ -29,6 +32,14 @@ class Claims:
     terms: tuple[Term, ...] = ()
     """The terms of the query that the entities stand for."""
 
+    def __len__(self) -> int:
+        return len(self.entities)
+
+    @property
+    def bindings(self) -> Bindings:
+        """A row for each claim."""
+        return self.rows.take(self.owners)
+
     def take(self, places: Ids | Mask) -> Claims:
         return Claims(self.node, self.rows, self.owners[places], self.entities[places], self.terms)
 
@@ -36,19 +47,18 @@ class Claims:
         return Claims(node, self.rows, self.owners, self.entities, terms)
 
 
-class ScoredLinks(NamedTuple):
-    sources: Ids
-    relations: Ids
-    targets: Ids
-    probabilities: Scores
-
-    def take(self, places: Ids) -> ScoredLinks:
-        return ScoredLinks(
-            self.sources[places], self.relations[places], self.targets[places], self.probabilities[places]
-        )
-
-    def joined(self, other: ScoredLinks) -> ScoredLinks:
-        return ScoredLinks._make(np.concatenate([self[field], other[field]]) for field in range(len(self)))
+def claims_of(plan: Sequence[Step], answers: Sequence[Variable], rows: Ids) -> list[Claims]:
+    """What each step must give for `plan` to give each of `rows`, which is [rows, answers]."""
+    fixed = Bindings(len(rows), {})
+    claims, owners = [], np.arange(len(rows))
+    for step in plan:
+        if step.variable is None:
+            claims.append(Claims(step.values, fixed, owners, np.zeros_like(owners)))
+        else:
+            entities = rows[:, answers.index(step.variable)]
+            claims.append(Claims(step.values, fixed, owners, entities, (step.variable,)))
+            fixed = fixed.fixing(step.variable, entities)
+    return claims
 
 
 @frozen(eq=False)
@@ -72,14 +82,23 @@ class AnyOf:
     supported: Ids
     premises: Claims
     premise_scores: Scores
-    links: ScoredLinks | None = None
+    links: Links | None
+    link_probabilities: Floats
+    """1 where there is no link."""
+
+    def take(self, places: Ids) -> AnyOf:
+        links = None if self.links is None else self.links.take(places)
+        premises, scores = self.premises.take(places), self.premise_scores[places]
+        return AnyOf(self.supported[places], premises, scores, links, self.link_probabilities[places])
 
 
 class Lineage:
-    """Over certain links. The dense evaluator's adds the uncertain ones that its search follows."""
+    """Over stored facts, each taken as true. Subclasses allow for their confidences, and add predicted links."""
 
-    def __init__(self, traversal: Traversal) -> None:
-        self.traversal = traversal
+    def __init__(self, traversal: Traversal, stored: StoredFacts | None = None, caution: float = 1) -> None:
+        """Without `stored`, every link has probability 1."""
+        self.traversal, self.caution = traversal, caution
+        self._stored = stored
 
     def unfold(self, claims: Claims) -> AllOf | AnyOf | NoneOf:
         """What the claims rest on directly. Each must score above 0."""
@@ -91,42 +110,48 @@ class Lineage:
             case Intersect(parts):
                 return AllOf(tuple(map(claims.about, parts)))
             case Each(variable, _, body):
-                fixed = claims.rows.take(claims.owners).fixing(variable, claims.entities)
+                fixed = claims.bindings.fixing(variable, claims.entities)
                 return AllOf((Claims(body, fixed, np.arange(fixed.size), claims.entities),))
             case Complement(operand):
                 return NoneOf(claims.about(operand))
             case Whether(operand):
-                supported, entities, scores = self.members(operand, claims.rows.take(claims.owners))
+                supported, entities, scores = self.members(operand, claims.bindings)
                 chosen = () if node.chooses is None else (node.chooses,)
                 premises = Claims(operand, claims.rows, claims.owners[supported], entities, chosen)
-                return AnyOf(supported, premises, scores)
+                return AnyOf(supported, premises, scores, None, np.ones(len(supported)))
             case Project(source):
-                supported, links = self.links_into(node, claims)
+                supported, links, probabilities, scores = self.links_into(node, claims)
                 head, tail = _ends(node.literal)
                 terms = (tail if node.inverse else head,)
                 premises = Claims(source, claims.rows, claims.owners[supported], links.sources, terms)
-                scores = self.scores(premises)
-                kept = scores.nonzero()[0]
-                return AnyOf(supported[kept], premises.take(kept), scores[kept], links.take(kept))
+                return AnyOf(supported, premises, scores, links, probabilities)
             case _:
                 assert_never(node)
 
     def scores(self, claims: Claims) -> Scores:
-        holds = self.traversal.contains(claims.node, claims.rows.take(claims.owners), claims.entities)
-        return holds.astype(np.float32)
+        """A cheap figure that is 0 only for what cannot hold."""
+        return self.traversal.contains(claims.node, claims.bindings, claims.entities).astype(np.float32)
+
+    def probabilities(self, claims: Claims) -> Floats:
+        return self.scores(claims).astype(np.float64)
+
+    def premise_bounds(self, gate: AnyOf) -> Floats:
+        """For each premise, about the most that a proof of it can score."""
+        return gate.premise_scores.astype(np.float64)
 
     def members(self, node: Node, rows: Bindings) -> tuple[Ids, Ids, Scores]:
         """The row, entity and score of everything that scores above 0."""
         owners, entities = self.traversal.expand(self.traversal.members(node, rows))
         return owners, entities, np.ones(len(owners), np.float32)
 
-    def links_into(self, node: Project, claims: Claims) -> tuple[Ids, ScoredLinks]:
-        """The links that end in the claims' entities, and the claim that each belongs to."""
-        relations = self.traversal.directions(node, claims.rows)[claims.owners]
-        places, sources = self.traversal.expand(self.traversal.relations.follow(claims.entities, inverse(relations)))
-        return places, ScoredLinks(
-            sources, relations[places], claims.entities[places], np.ones(len(places), np.float32)
-        )
+    def links_into(self, node: Project, claims: Claims) -> tuple[Ids, Links, Floats, Scores]:
+        """For each link from a member of the source to a claim's entity: the claim, the link, and their two scores."""
+        # As an intersection, it is drawn from the source or from the entity's links, whichever are fewer.
+        meeting = Intersect((Project(Ref(_TARGET), node.slot, not node.inverse), node.source))
+        places, sources, scores = self.members(meeting, claims.bindings.fixing(_TARGET, claims.entities))
+        relations = self.traversal.directions(node, claims.rows)[claims.owners[places]]
+        links = Links(sources, relations, claims.entities[places])
+        return places, links, np.ones(len(places)) if self._stored is None else self._stored.confidences(links), scores
 
 
 def _ends(literal: LogicalLiteral | None) -> tuple[Term, Term]:

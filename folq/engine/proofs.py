@@ -1,7 +1,6 @@
 """Why a row is an answer, in the graph's names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,23 @@ from attrs import Factory, evolve, frozen
 
 from folq.backends.model import Model
 from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, as_formula, needs_absence
+from folq.compiler.plan import Plan
 from folq.compiler.program import Program
 from folq.engine.absences import premise_without_data
 from folq.engine.evaluators import evaluator_for
 from folq.engine.evidence import Reason, reasons_for
-from folq.engine.lineage import Claims, Lineage
-from folq.engine.search.scores import complement
-from folq.engine.witness import Witness, claims_of
+from folq.engine.lineage import Lineage, claims_of
+from folq.engine.witness import Factor, Witness, best_witnesses
 from folq.errors import FolqError
 from folq.graph.directions import relation_of
 from folq.graph.graph import Extent, Graph
+from folq.graph.sets import Ids
 from folq.language.printing import show
 from folq.language.syntax import Atom, Constant, Formula, Term
 from folq.limits import bounded_recursion
 
-type Prove = Callable[[Sequence[str], bool], Derivation]
-"""From a row's names, and whether the stored facts give it."""
+type Prove = Callable[[Sequence[str], bool, int], list[Derivation]]
+"""From a row's names and whether the stored facts give it, to so many of its best proofs. There is at least one."""
 
 
 @frozen
@@ -38,9 +38,9 @@ class Premise:
     status: str
     """"stored", "predicted" or "absent"."""
     probability: float
-    """That it is true: 1 if stored. If absent, the model's doubt about the absence, or 0 without one."""
+    """That it is true: a confidence, or the model's probability. If absent, this is the doubt about the absence."""
     score: float
-    """Its factor in the row's score."""
+    """Its factor in the proof's score."""
     evidence: tuple[Reason, ...] = ()
     """For a predicted fact, what moved its probability, best first."""
     note: str = ""
@@ -55,12 +55,16 @@ class Derivation:
     entity_texts: dict[str, str] = Factory(dict)
     """The plainest text for each entity that it names."""
     relation_texts: dict[str, str] = Factory(dict)
+    score: float = 0
+    """The product of its premises' scores."""
+    adds_up: bool = False
+    """Whether its row's score is the probability that any proof holds. An embedding's is not."""
     note: str = ""
     """Why there is no proof, where there is none."""
 
     @property
     def weakest(self) -> Premise | None:
-        doubtful = [premise for premise in self.premises if premise.status != "stored"]
+        doubtful = [premise for premise in self.premises if premise.status != "stored" or premise.score < 1]
         return min(doubtful, key=lambda premise: premise.score, default=None)
 
 
@@ -74,6 +78,7 @@ class Prover:
     extent: Extent
     model: Model | None
     beam: int | None
+    caution: float
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _detached, ()  # A pickled result does not drag its graph and model along.
@@ -82,26 +87,31 @@ class Prover:
         return self
 
     @bounded_recursion()
-    def __call__(self, values: Sequence[str], known: bool) -> Derivation:
+    def __call__(self, values: Sequence[str], known: bool, count: int) -> list[Derivation]:
         graph = self.graph.as_of(self.extent)
-        evaluator = evaluator_for(self.model, graph, graph.edges(), self.beam)
+        evaluator = evaluator_for(self.model, graph, graph.edges(), self.beam, self.caution)
         if not known and evaluator.why_no_proofs:
-            return Derivation(note=evaluator.why_no_proofs)
-        lineage = evaluator.lineage(self.ids)
-        row = dict(zip(self.program.answers, graph.entity_names.lookup(values).tolist(), strict=True))
-        claims = [claims_of(plan, row) for plan in self.program.plans]
-        best, score = self._best_plan(lineage, claims)
-        if score == 0:  # A known row whose score has underflowed. The stored facts still prove it.
-            lineage = Lineage(lineage.traversal)
-            best, _ = self._best_plan(lineage, claims)
-        witness = Witness(lineage, claims[best], graph.entity_names.sort_keys)
-        return self._in_names(witness, self.program.conjuncts[best], tuple(values), graph)
+            return [Derivation(note=evaluator.why_no_proofs)]
+        row = graph.entity_names.lookup(values).reshape(1, -1)
+        found = self._witnesses(evaluator.lineage(self.program, self.ids), row, count, graph)
+        if not found and known:  # Its score is 0, but the stored facts still prove it.
+            found = self._witnesses(evaluator.known_lineage(self.ids), row, count, graph)
+        found = found[:1] + [(witness, conjunct) for witness, conjunct in found[1:] if witness.score]
+        derivations = [self._in_names(witness, conjunct, tuple(values), graph) for witness, conjunct in found]
+        return derivations or [Derivation(note="its proofs lie outside the beam; ask again with a wider one")]
 
-    def _best_plan(self, lineage: Lineage, claims: Sequence[Sequence[Claims]]) -> tuple[int, float]:
-        """Its number and score. Of equals, one that needs no absent fact."""
-        scores = [float(prod(lineage.scores(claim)[0] for claim in steps)) for steps in claims]
-        best = max(range(len(scores)), key=lambda n: (scores[n], not needs_absence(self.program.conjuncts[n])))
-        return best, scores[best]
+    def _witnesses(self, lineage: Lineage, row: Ids, count: int, graph: Graph) -> list[tuple[Witness, Conjunct]]:
+        """The best first. Of equals, those that need no absent fact."""
+        program, found = self.program, list[tuple[Witness, Conjunct]]()
+        for conjunct, plan in sorted(zip(program.conjuncts, program.plans, strict=True), key=_needs_absence):
+            if len(found) == count and found[-1][0].score == 1:
+                break
+            claims = claims_of(plan, program.answers, row)
+            if all(lineage.scores(claim)[0] for claim in claims):
+                witnesses = best_witnesses(lineage, claims, graph.entity_names.sort_keys, count)
+                found += [(witness, conjunct) for witness in witnesses]
+                found = sorted(found, key=lambda pair: -pair[0].score)[:count]
+        return found
 
     def _in_names(self, witness: Witness, conjunct: Conjunct, row: tuple[str, ...], graph: Graph) -> Derivation:
         entities: dict[Term, str] = {term: graph.entities[entity] for term, entity in witness.values.items()}
@@ -116,14 +126,15 @@ class Prover:
         readable_entities = {term: entity_texts[name] for term, name in entities.items()}
         readable_relations = {term: relation_texts[name] for term, name in relations.items()}
 
-        premises = []
-        for literal, probability in sorted(witness.probabilities, key=lambda pair: conjunct.literals.index(pair[0])):
-            if _has_atom(literal):
-                text = show(_formula(_filled(literal, readable_entities, readable_relations)))
-                filled = _filled(literal, entities, relations)
-                premises.append(self._explained(_premise(filled, text, probability), filled, graph))
+        premises: dict[LogicalLiteral, Premise] = {}
+        for factor in sorted(witness.factors, key=lambda factor: conjunct.literals.index(factor.literal)):
+            filled = _filled(factor.literal, entities, relations)
+            if _has_atom(filled) and filled not in premises:
+                text = show(_formula(_filled(factor.literal, readable_entities, readable_relations)))
+                premises[filled] = self._explained(_premise(filled, text, factor, graph), filled, graph)
         bindings = {variable.name: entities[variable] for variable in conjunct.variables}
-        return Derivation(row, bindings, tuple(premises), entity_texts, relation_texts)
+        adds_up = self.model is None or self.model.backend.gives_probabilities
+        return Derivation(row, bindings, tuple(premises.values()), entity_texts, relation_texts, witness.score, adds_up)
 
     def _explained(self, premise: Premise, literal: LogicalLiteral, graph: Graph) -> Premise:
         if premise.status == "predicted" and premise.triple:
@@ -131,12 +142,17 @@ class Prover:
         return evolve(premise, note=premise_without_data(literal, graph))
 
 
-def _premise(literal: LogicalLiteral, text: str, probability: float) -> Premise:
+def _needs_absence(conjunct_and_plan: tuple[Conjunct, Plan]) -> bool:
+    return needs_absence(conjunct_and_plan[0])
+
+
+def _premise(literal: LogicalLiteral, text: str, factor: Factor, graph: Graph) -> Premise:
     atom = _formula(literal)
     triple = (atom.head.name, atom.relation.name, atom.tail.name) if isinstance(atom, Atom) else None
-    if isinstance(literal, Excluded):
-        return Premise(text, triple, "absent", probability, float(complement(np.array(probability, np.float32))))
-    return Premise(text, triple, "stored" if probability == 1 else "predicted", probability, probability)
+    status = "absent"
+    if isinstance(literal, Atom):
+        status = "stored" if factor.probability == 1 or graph.has_facts(np.array([factor.fact]))[0] else "predicted"
+    return Premise(text, triple, status, factor.probability, factor.score)
 
 
 def _formula(literal: LogicalLiteral) -> Formula:
@@ -162,5 +178,5 @@ def _detached() -> Prove:
     return _refuse
 
 
-def _refuse(values: Sequence[str], known: bool) -> Derivation:
+def _refuse(values: Sequence[str], known: bool, count: int) -> list[Derivation]:
     raise FolqError("a pickled answer has lost its graph", hint="Call why() before pickling, or ask again.")

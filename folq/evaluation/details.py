@@ -30,10 +30,17 @@ _Predictions = list[tuple[Scores, Mask]]
 
 
 def measure_in_detail(
-    model: Model, graph: Graph, stored: Edges, full: Edges, sets: Sequence[Queries], union: str, beam: int | None
+    model: Model,
+    graph: Graph,
+    stored: Edges,
+    full: Edges,
+    sets: Sequence[Queries],
+    union: str,
+    beam: int | None,
+    caution: float,
 ) -> tuple[_ByShape, dict[str, _ByShape], dict[int, Stratum], dict[str, Reliability]]:
     """`full` has the facts that count as true."""
-    evaluator = evaluator_for(model, graph, stored, beam)
+    evaluator = evaluator_for(model, graph, stored, beam, caution)
     measured: dict[str, _ByShape] = {"model": {}, "traversal": {}, "frequency": {}}
     predictions: dict[str, _Predictions] = defaultdict(list)
     # By missing links: the answers' weight, then each weighted reciprocal rank.

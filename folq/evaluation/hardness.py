@@ -45,7 +45,7 @@ def _fewest_missing(claims: Claims, lineage: Lineage, stored: Relations) -> Ids:
             return sum((_fewest_missing(part, lineage, stored) for part in parts), nothing)
         case NoneOf():
             return nothing
-        case AnyOf(supported, premises, _, links):
+        case AnyOf(supported, premises, _, links, _):
             asked, kinds = distinct_rows([premises.owners, premises.entities])  # Many proofs share a premise.
             counts = _fewest_missing(premises.take(asked), lineage, stored)[kinds]
             if links is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from textwrap import indent
+from typing import NamedTuple
 
 from folq.engine.executor import Result
 from folq.engine.proofs import Derivation, Premise
@@ -14,6 +15,11 @@ def row_status(known: bool, by_absence: bool) -> str:
     if not known:
         return "predicted"
     return "stored, by absence" if by_absence else "stored"
+
+
+def score_text(score: float) -> str:
+    """Only what is certain reads 1.000."""
+    return f"{0.999 if 0.999 < score < 1 else score:.3f}"
 
 
 def result_text(
@@ -42,14 +48,14 @@ def _verdict(result: Result) -> str:
     if not len(rows.scores):
         return "no"
     verdict = "yes, by absence" if rows.by_absence[0] else "yes" if rows.known[0] else "not stored"
-    return verdict if rows.scores[0] == 1 else f"{verdict} (score {rows.scores[0]:.3f})"
+    return verdict if rows.scores[0] == 1 else f"{verdict} (score {score_text(rows.scores[0])})"
 
 
 def _table(result: Result, names: Vocabulary, most: int | None, numbered: bool) -> tuple[Table, list[str]]:
     shown = result.rows.take(slice(most))
     header = [*result.columns, "score", "status"]
     cells = [
-        [*map(names.aliases.shown, names.spell(entities)), f"{score:.3f}", row_status(known, by_absence)]
+        [*map(names.aliases.shown, names.spell(entities)), score_text(score), row_status(known, by_absence)]
         for entities, score, known, by_absence in zip(*shown, strict=True)
     ]
     if numbered:
@@ -92,19 +98,38 @@ def _remarks(premise: Premise) -> list[tuple[str, str]]:
     return remarks
 
 
-def proof_text(proof: Derivation) -> str:
-    lines = printable(_bindings_line(proof)), *map(premise_text, proof.premises), printable(_weakest_line(proof))
+class ProofSum(NamedTuple):
+    """What a row has besides its best proof."""
+
+    others: Sequence[Derivation]
+    row_score: float
+
+
+def proof_text(proof: Derivation, rest: ProofSum | None = None) -> str:
+    closing = map(printable, [_weakest_line(proof), *_sum_lines(proof, rest)])
+    lines = printable(_bindings_line(proof)), *map(premise_text, proof.premises), *closing
     return proof.note or "\n".join(filter(None, lines))
 
 
-def proof_html(proof: Derivation) -> str:
+def proof_html(proof: Derivation, rest: ProofSum | None = None) -> str:
     rows = []
     for premise in proof.premises:
         rows.append((premise.status, premise.text, f"{premise.probability:.3g}"))
         rows += [("", f"{word} {text}", "") for word, text in _remarks(premise)]
     predicted = frozenset(i for i, row in enumerate(rows) if row[0] == "predicted")
     table = Table(("status", "fact", "probability"), rows, numbers=[2], marked=predicted)
-    return Page([proof.note] if proof.note else [_bindings_line(proof), table, _weakest_line(proof)])._repr_html_()
+    closing = _weakest_line(proof), *_sum_lines(proof, rest)
+    return Page([proof.note] if proof.note else [_bindings_line(proof), table, *closing])._repr_html_()
+
+
+def _sum_lines(proof: Derivation, rest: ProofSum | None) -> list[str]:
+    if rest is None:
+        return []
+    lines = [f"{score_text(proof.score)}  this proof"]
+    for other in rest.others:
+        facts = (f"not {fact.text}" if fact.status == "absent" else fact.text for fact in other.premises)
+        lines.append(f"{score_text(other.score)}  or {' and '.join(facts)}")
+    return [*lines, f"{score_text(rest.row_score)}  that at least one of all its proofs holds"]
 
 
 def _bindings_line(proof: Derivation) -> str:

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from folq.backends.protocol import Rows, Scores
 from folq.graph.sets import Ids, Sets
 
+BELOW_ONE = 1 - 2.0**-24
+"""The most that something uncertain scores: the last number before 1 in single precision."""
 _STRIDE = 1024
 
 
@@ -53,11 +55,26 @@ class Arrays:
     def flat_places(self, mask: Rows) -> Rows:
         return np.flatnonzero(mask)
 
-    def best_of_sets(self, rows: Rows, sets: Sets) -> Rows:
-        """[rows, sets]: the largest value in each set of columns. No set is empty."""
-        return np.maximum.reduceat(self.columns(rows, sets.members()), sets.counts.cumsum() - sets.counts, axis=1)
+    def below_one_unless(self, is_certain: Rows, probabilities: Rows) -> Rows:
+        """Exactly 1 where `is_certain`. Elsewhere it undoes a rounding up to 1."""
+        return self.xp.where(is_certain, 1, probabilities.clip(max=BELOW_ONE))
 
-    def scatter_max(self, out: Rows, owners: Ids, weights: Scores, rows: Iterable[Rows]) -> None:
-        """For each of `rows`: `out[owner] = maximum(out[owner], weight * row)`."""
-        for owner, weight, row in zip(owners.tolist(), weights.tolist(), rows, strict=True):
-            np.maximum(out[owner], row if weight == 1 else weight * row, out=out[owner])
+    def any_of_runs(self, rows: Rows, counts: Ids) -> Rows:
+        """[rows, runs]: the noisy-or of each run of `counts` columns. No run is empty."""
+        with np.errstate(divide="ignore"):
+            logs = self.sums_of_runs(self.xp.log1p(-rows), counts)
+        return self.below_one_unless(logs == -np.inf, 0 - self.xp.expm1(logs))
+
+    def sums_of_runs(self, rows: Rows, counts: Ids) -> Rows:
+        return np.add.reduceat(rows, counts.cumsum() - counts, axis=1)
+
+    def scatter_or(self, out: Rows, owners: Ids, weights: Scores, rows: Iterable[Rows], skipped: Sets) -> None:
+        """For each of `rows`, `out[owner]` becomes its noisy-or with `weight * row`, outside the `skipped` columns."""
+        gain = np.empty(out.shape[1], np.float32)
+        for number, (owner, weight, row) in enumerate(zip(owners.tolist(), weights.tolist(), rows, strict=True)):
+            np.subtract(1, out[owner], out=gain)
+            gain *= row
+            if weight != 1:
+                gain *= weight
+            gain[skipped.row(number)] = 0
+            out[owner] += gain

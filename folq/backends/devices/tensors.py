@@ -41,17 +41,18 @@ class Tensors(Arrays):
     def flat_places(self, mask: Tensor) -> Tensor:
         return mask.flatten().nonzero()[:, 0]
 
-    def best_of_sets(self, rows: Tensor, sets: Sets) -> Tensor:
-        owners, members = map(self.to_device, sets.pairs())
-        out = rows.new_empty(len(rows), len(sets))
-        return out.scatter_reduce_(1, owners.expand(len(rows), -1), rows[:, members], "amax", include_self=False)
+    def sums_of_runs(self, rows: Tensor, counts: Ids) -> Tensor:
+        runs = self.to_device(np.arange(len(counts)).repeat(counts))
+        return rows.new_zeros(len(rows), len(counts)).index_add_(1, runs, rows)
 
-    def scatter_max(self, out: Tensor, owners: Ids, weights: Scores, rows: Iterable[Tensor]) -> None:
+    def scatter_or(self, out: Tensor, owners: Ids, weights: Scores, rows: Iterable[Tensor], skipped: Sets) -> None:
         size = max(1, self.cells_at_once // out.shape[1])
-        stream = iter(rows)
-        for start in range(0, len(owners), size):
-            block = torch.stack(list(islice(stream, size))).mul_(self.to_device(weights[start : start + size, None]))
-            out.scatter_reduce_(0, self.to_device(owners[start : start + size, None]).expand_as(block), block, "amax")
+        stream, logs = iter(rows), torch.zeros_like(out)
+        for part in (slice(start, start + size) for start in range(0, len(owners), size)):
+            block = torch.stack(list(islice(stream, size))).mul_(self.to_device(-weights[part, None]))
+            block[skipped.take(part).pairs()] = 0
+            logs.index_add_(0, self.to_device(owners[part]), block.log1p_())
+        out.addcmul_(out - 1, logs.expm1_())
 
 
 def as_rows(scores: Tensor) -> Rows:

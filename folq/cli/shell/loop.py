@@ -20,7 +20,7 @@ from folq.language.tokens import is_unfinished, split_queries, tokens
 
 
 def run_shell(options: Namespace) -> int:
-    session = Session(load_graph(options), load_model(options), options.union, options.beam)
+    session = Session(load_graph(options), load_model(options), options.union, options.beam, options.caution)
     if is_typed := sys.stdin.isatty():
         answers = f"the {session.model.name} model" if session.model else "no model, so stored answers only"
         print(f"{len(session.graph):,} facts and {answers}. :help lists the commands.")

@@ -7,6 +7,7 @@ from functools import partial
 from attrs import Factory, define
 
 import folq
+from folq.api.models import check_caution
 from folq.cli.ask import row_to_explain
 from folq.cli.output import use_colour
 from folq.language.parser import parse
@@ -35,6 +36,7 @@ class Session:
     model: folq.Model | None
     union: str
     beam: int | None
+    _caution: float = 1
     params: dict[str, str] = Factory(dict)
     new_only: bool = False
     most: int | None = None
@@ -57,7 +59,7 @@ class Session:
         self._query = query = folq.query(text, self.union)
         self._answers = None  # If this query fails, the last one's rows must not pass for its own.
         ask = partial(query.answer, self.graph, self.model, params=self._params(query))
-        self._answers = answers = ask(top=self.most, new_only=self.new_only, beam=self.beam)
+        self._answers = answers = ask(top=self.most, new_only=self.new_only, beam=self.beam, caution=self._caution)
         table = answers.to_text(self.most or _ROWS_SHOWN, colour=use_colour(), numbered=True)
         if self.most is None and len(answers) > _ROWS_SHOWN:
             return f"{table}\n:top N shows more{', and :new only the predictions' if self.model else ''}."
@@ -117,10 +119,21 @@ class Session:
     @_command
     def new(self, _: str) -> object:
         """-  switch between all rows and predictions alone"""
-        if self.model is None:
+        if self.model is None and not self.graph.split_confidences:
             raise folq.FolqError("only a model predicts new answers", hint="Start the shell with --model DIR.")
         self.new_only = not self.new_only
         print("predictions only" if self.new_only else "stored rows and predictions")
+        return self._again()
+
+    @_command
+    def caution(self, number: str) -> object:
+        """[C]  multiply the odds of what `not` excludes by C, or go back to probabilities"""
+        try:
+            caution = float(number or 1)
+        except ValueError:
+            raise folq.FolqError(f":caution takes a number, not {number!r}") from None
+        check_caution(caution, self.model)
+        self._caution = caution
         return self._again()
 
     @_command

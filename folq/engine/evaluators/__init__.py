@@ -9,11 +9,13 @@ from folq.graph.edges import Edges
 from folq.graph.graph import Graph
 
 
-def evaluator_for(model: Model | None, graph: Graph, stored: Edges, beam: int | None = None) -> Evaluator:
+def evaluator_for(
+    model: Model | None, graph: Graph, stored: Edges, beam: int | None = None, caution: float = 1
+) -> Evaluator:
     """`stored` has the facts of `graph` that it may consult."""
     if model is None:
-        return SparseEvaluator(graph, stored)
+        return SparseEvaluator(graph, stored, caution)
     return model.backend.choose_evaluator(
-        dense=lambda backend: DenseEvaluator(graph, stored, model.link_scorer(backend, graph, stored), beam),
+        dense=lambda backend: DenseEvaluator(graph, stored, model.link_scorer(backend, graph, stored), beam, caution),
         neural=lambda backend: NeuralEvaluator(graph, stored, model, backend),
     )

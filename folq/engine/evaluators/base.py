@@ -8,11 +8,13 @@ from attrs import frozen
 
 from folq.backends.protocol import Batch, Rows, roots_of
 from folq.compiler.program import Program
+from folq.engine.confidences import StoredFacts
 from folq.engine.exact import Known
 from folq.engine.lineage import Lineage
 from folq.engine.relations import Relations
 from folq.engine.top_k import TopK
 from folq.engine.traversal import Traversal
+from folq.engine.uncertain import UncertainLineage
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, Sets
 
@@ -39,9 +41,12 @@ def known_entities(known: Sequence[Known]) -> Sets:
 class Evaluator(ABC):
     why_no_proofs = ""
     """Where its predictions have none."""
+    why_approximate = ""
+    """For a result that is."""
 
-    def __init__(self, graph: Graph, stored: Relations) -> None:
+    def __init__(self, graph: Graph, stored: Relations, caution: float = 1) -> None:
         self.graph, self.stored = graph, stored
+        self._facts, self._caution = StoredFacts(graph, stored), caution
 
     @abstractmethod
     def scores(self, batch: Batch) -> Iterator[Rows]:
@@ -51,8 +56,21 @@ class Evaluator(ABC):
     def top_k(self, groups: Sequence[Group], count: int) -> Iterable[TopK]:
         """For each query in order, with its `count` best predictions among the rows that stored facts do not refute."""
 
-    def lineage(self, constants: Sequence[int]) -> Lineage:
-        return Lineage(Traversal(self.stored, constants))
+    def lineage(self, program: Program, constants: Sequence[int]) -> Lineage:
+        if self.is_certain(program, constants):
+            return self.known_lineage(constants)
+        return UncertainLineage(self._facts, constants, self._caution)
+
+    def known_lineage(self, constants: Sequence[int]) -> Lineage:
+        """It has a proof of every known row, whatever the row's score."""
+        return Lineage(Traversal(self.stored, constants), self._facts)
+
+    def is_certain(self, program: Program, constants: Sequence[int]) -> bool:
+        """Whether every stored fact that the query could meet has confidence 1."""
+        if not self.graph.split_confidences:
+            return True
+        relations = [constants[number] for slot, number in program.slots.items() if slot.is_relation]
+        return self._facts.are_certain(np.array(relations, np.int64))
 
     def grouping_key(self, program: Program) -> Hashable:
         """What the queries of a group must share, besides their plans."""

@@ -1,6 +1,6 @@
-"""With a link scorer: a search over a score for every entity.
+"""With a link scorer: a search over a probability for every entity.
 
-It gives 0 to exactly the rows that stored facts refute, or that it did not reach.
+It gives 0 to exactly the rows that certain facts refute, or that it did not reach.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,27 +9,39 @@ import numpy as np
 from attrs import evolve
 
 from folq.backends.devices.arrays import ABOVE_ZERO
-from folq.backends.protocol import Batch, LinkScorer, Rows, roots_of
+from folq.backends.protocol import Batch, LinkScorer, Rows, Scores, roots_of
+from folq.compiler.plan import Node, Step
 from folq.compiler.program import Program
 from folq.engine.evaluators.base import Evaluator, Group, known_entities
-from folq.engine.exact import Known, batch_bindings, first_of_each, in_parts, suits_batching
-from folq.engine.relations import Relations, ScoredRelations
+from folq.engine.exact import Known, batch_bindings, in_parts, suits_batching
+from folq.engine.relations import Relations
+from folq.engine.search.factoring import factored
 from folq.engine.search.lineage import SearchLineage
-from folq.engine.search.scores import QUERY, Search
-from folq.engine.search.tuples import best_rows, score_rows
+from folq.engine.search.links import ScoredLinks
+from folq.engine.search.refinement import refined
+from folq.engine.search.repeats import may_repeat
+from folq.engine.search.scores import QUERY, Search, Setting, default_beam
+from folq.engine.search.tuples import best_tuples
 from folq.engine.top_k import TopK, top_k
 from folq.graph.graph import Graph
+from folq.language.syntax import Variable
 
 _MOST_AT_ONCE = 256
+_ANSWER = Variable("(answer)")
 
 
 class DenseEvaluator(Evaluator):
-    def __init__(self, graph: Graph, stored: Relations, scorer: LinkScorer, beam: int | None) -> None:
-        super().__init__(graph, stored)
-        self._relations = ScoredRelations(stored, scorer)
+    def __init__(
+        self, graph: Graph, stored: Relations, scorer: LinkScorer, beam: int | None, caution: float = 1
+    ) -> None:
+        super().__init__(graph, stored, caution)
         self._arrays = scorer.arrays
         self._order = graph.entity_names.sort_keys
-        self._beam = beam
+        width = beam or default_beam(stored.entity_count)
+        self._setting = Setting(ScoredLinks(self._facts, scorer), self._order, width, caution)
+        self.why_approximate = (
+            f"some scores are estimates, or a beam of {width} limited the predictions; a wider one may change them"
+        )
 
     def scores(self, batch: Batch) -> Iterator[Rows]:
         return (scores for scores, _ in self.search_batch(batch))
@@ -38,16 +50,18 @@ class DenseEvaluator(Evaluator):
         for group in groups:
             if len(group.program.answers) == 1:
                 yield from self._best_entities(group, count)
-            elif group.program.answers:
-                yield _best_tuples(self._search(group.ids[0].tolist()), group.program, group.known[0], count)
+                continue
+            search = Search(self._setting, group.ids[0].tolist())
+            if group.program.answers:
+                yield best_tuples(search, group.program, group.known[0], count)
             else:
-                yield _belief(self._search(group.ids[0].tolist()), group.program, group.known[0])
+                yield _belief(search, group.program, group.known[0])
 
-    def lineage(self, constants: Sequence[int]) -> SearchLineage:
-        return SearchLineage(self._search(constants))
+    def lineage(self, program: Program, constants: Sequence[int]) -> SearchLineage:
+        return SearchLineage(Search(self._setting, constants))
 
     def search_batch(self, batch: Batch) -> Iterator[tuple[Rows, set[int]]]:
-        """`scores`, each with the numbers of its rows that the beam made approximate."""
+        """`scores`, each with the numbers of its rows that are approximate."""
         size = 1
         if suits_batching(batch.roots):
             size = min(_MOST_AT_ONCE, max(1, self._arrays.cells_at_once // self.stored.entity_count))
@@ -56,14 +70,21 @@ class DenseEvaluator(Evaluator):
 
     def _search_together(self, batch: Batch) -> tuple[Rows, set[int]]:
         """Queries run as the rows of one search, so that their links are scored together."""
+        root = factored(batch.roots)
+        searches = [Search(self._setting, constants) for constants in batch.ids.tolist()]
         if len(batch) == 1:  # With no column that varies, a part that recurs is computed once.
-            search = self._search(batch.ids[0].tolist())
-            return search.union(batch.roots), search.approximate
-        search = self._search(())
-        return search.union(batch.roots, batch_bindings(batch).fixing(QUERY, np.arange(len(batch)))), search.approximate
-
-    def _search(self, constants: Sequence[int]) -> Search:
-        return Search(self._relations, constants, self._order, self._beam)
+            scores = searches[0].scores(root) + 0
+        else:
+            together = Search(self._setting, ())
+            scores = together.scores(root, batch_bindings(batch).fixing(QUERY, np.arange(len(batch)))) + 0
+            for number, search in enumerate(searches):
+                search.left_out[0] = together.left_out[number]
+        for number, search in enumerate(searches):
+            if may_repeat(((Step(_ANSWER, root),),), search.constants):
+                scores[number] = self._arrays.to_device(
+                    _refined_row(search, root, self._arrays.to_numpy(scores[number]))
+                )
+        return scores, {number for number, search in enumerate(searches) if search.is_approximate()}
 
     def _best_entities(self, group: Group, count: int) -> Iterator[TopK]:
         done = 0
@@ -76,32 +97,14 @@ class DenseEvaluator(Evaluator):
                 yield evolve(found, estimated_count=totals[number], approximate=number in approximate)
 
 
+def _refined_row(search: Search, root: Node, scores: Scores) -> Scores:
+    return refined(search, ((Step(_ANSWER, root),),), [_ANSWER], np.arange(len(scores))[:, None], scores)
+
+
 def _belief(search: Search, program: Program, known: Known) -> TopK:
     """A yes/no question has one row, of no columns."""
-    belief = search.arrays.to_numpy(search.union(roots_of(program.plans))[0, :1])
+    root, row = factored(roots_of(program.plans)), np.empty((1, 0), np.int64)
+    belief = refined(search, ((Step(None, root),),), (), row, search.arrays.to_numpy(search.scores(root)[0, :1]))
     predictions = 1 if not len(known.rows) and belief[0] > 0 else 0
-    others = np.empty((predictions, 0), np.int64)
-    return TopK(belief[: len(known.rows)], others, belief[:predictions], float(belief[0]), bool(search.approximate))
-
-
-def _best_tuples(search: Search, program: Program, known: Known, count: int) -> TopK:
-    known_scores = np.where(known.by_absence, 0, 1).astype(np.float32)
-    doubted = known.by_absence.nonzero()[0]
-    # The known rows go in above every score, so that they displace their own copies among the plans' best.
-    found_rows = [known.rows]
-    found_scores = [np.full(len(known.rows), np.inf, np.float32)]
-    uncertain_mass = 0.0
-    for plan in program.plans:
-        plan_scores = score_rows(search, plan, program.answers, known.rows[doubted])
-        known_scores[doubted] = np.maximum(known_scores[doubted], plan_scores)
-        rows, scores, mass = best_rows(search, plan, program.answers, count + len(known.rows))
-        found_rows.append(rows)
-        found_scores.append(scores)
-        uncertain_mass = max(uncertain_mass, mass)
-
-    rows, scores = np.concatenate(found_rows), np.concatenate(found_scores)
-    by_score = np.argsort(-scores, kind="stable")
-    best = by_score[first_of_each(rows[by_score])]
-    new = best[best >= len(known.rows)]
-    estimate = max(float(known_scores.sum()), float((known_scores == 1).sum()) + uncertain_mass)
-    return TopK(known_scores, rows[new], scores[new], estimate, bool(search.approximate))
+    others = row[:predictions]
+    return TopK(belief[: len(known.rows)], others, belief[:predictions], float(belief[0]), search.is_approximate())

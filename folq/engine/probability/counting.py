@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from folq.backends.devices.host import BELOW_ONE
 from folq.engine.probability import worlds
 from folq.engine.probability.network import Block, Network, Wires, nodes_of, propagate, read, rewired
 from folq.graph.sets import Floats, Ids, Mask, distinct_rows
 
 EFFORT = 1 << 24
 """Steps of exact counting for one circuit: about a tenth of a second."""
-BELOW_ONE = 1 - 2.0**-24
-"""The most that something uncertain is given. It is still below 1 in single precision."""
 _UNFOLDING_COST = 8
 _FREE_COPIES = 16
 _CELLS_AT_ONCE = 1 << 19

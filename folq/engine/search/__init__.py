@@ -1,1 +1,4 @@
-"""Max-product search over stored and predicted links, and the proofs that it finds. It needs no torch."""
+"""Probabilities over stored and predicted links: dense sum-product, then model counting where a fact is met twice.
+
+It needs no torch.
+"""

@@ -1,184 +1,294 @@
-"""Plan operators as dense rows: a score for every entity.
+"""Plan operators as dense rows: a probability for every entity, by sum-product.
 
-A certain link scores 1 and any other its probability. `and` multiplies, `exists` takes the best, and `not` is a
-complement. Certain links are followed from everywhere, uncertain ones only from a beam of the best sources. So
-beyond the beam, the search is exact answering.
+`and` multiplies, `exists` and `or` are noisy-or, and `not` is 1 − p. That is exact while no uncertain fact is met
+twice. Stored links are followed from everywhere, and predicted ones only from a beam of the best sources.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TypeGuard, assert_never
+from functools import reduce
+from typing import Any, TypeGuard, assert_never
 
 import numpy as np
+from attrs import frozen
 
 from folq import limits
 from folq.backends.cache import ArrayCache
-from folq.backends.devices.arrays import ABOVE_ZERO, best_of_each
-from folq.backends.devices.host import Arrays
+from folq.backends.devices.arrays import ABOVE_ZERO, HOST, best_of_each
+from folq.backends.devices.host import BELOW_ONE, Arrays
 from folq.backends.protocol import Rows, Scores
 from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Project, Ref, Same, Whether
-from folq.engine.relations import ScoredRelations
+from folq.engine.lineage import Claims
+from folq.engine.negation import alternatives_of, cautious_complement
+from folq.engine.search.links import ScoredLinks
 from folq.engine.traversal import ONE_ROW, Bindings, Traversal
-from folq.graph.sets import Ids
+from folq.engine.uncertain import UncertainLineage
+from folq.graph.sets import Ids, distinct_rows
 from folq.language.syntax import Variable
 
-CAUTION = 4.0
-"""Under `not`, the odds of the excluded part count this many times."""
-_FAN = 8
-"""A variable is fixed to this many beams of values, and the beam below it is this many times narrower."""
 QUERY = Variable("(query)")
 """The column of a batch's bindings that numbers its queries."""
+TOLERANCE = 0.001
+_FAN = 8
+"""A variable is fixed to this many beams of values, and the beam below it is this many times narrower."""
+_CHEAP_CELLS = 1 << 19
+"""So many scores cost little, and a small graph is searched further until it has used them."""
+_KNOWN_CELLS = 1 << 24
+"""The scores that may be spent on rows that would be shown as known."""
 _CACHE_MEGABYTES = 64
 
 
 def default_beam(entity_count: int) -> int:
     """Wider in a small graph, where a source costs less."""
-    return min(64, max(16, (1 << 19) // entity_count))
+    return min(64, max(16, _CHEAP_CELLS // max(1, entity_count)))
 
 
-def complement(scores: Rows) -> Rows:
-    """Sugeno's negation: it swaps 0 and 1, and undoes itself."""
-    return (1 - scores) / (1 + (CAUTION - 1) * scores)
+@frozen(eq=False)
+class Setting:
+    """What all searches of one evaluator share."""
+
+    links: ScoredLinks
+    order: Ids
+    """Each entity's place by name, which breaks ties."""
+    width: int
+    caution: float
 
 
 class Search:
     """One run, of one query or of a batch whose constants are in the bindings. Its rows stay where the scorer's are.
 
-    `order` is each entity's place by name, which breaks ties.
+    `is_negated` says whether a node lies below an odd number of `not`s, where a high score counts against a row.
     """
 
-    def __init__(self, relations: ScoredRelations, constants: Sequence[int], order: Ids, width: int | None) -> None:
-        self.relations, self.order = relations, order
-        self.traversal = Traversal(relations.certain, constants)
-        self.arrays: Arrays = relations.scorer.arrays
-        self.approximate: set[int] = set()
-        """The queries for which the beam has left out something that could change a score. A lone one is 0."""
-        self._entity_count = relations.certain.entity_count
-        self._width = width or default_beam(self._entity_count)
+    def __init__(self, setting: Setting, constants: Sequence[int]) -> None:
+        self.setting, self.constants = setting, constants
+        self.links, self.order = setting.links, setting.order
+        self.traversal = Traversal(self.links.stored.index, constants)
+        self.arrays: Arrays = self.links.scorer.arrays
+        self.entity_count = self.links.stored.index.entity_count
+        self.left_out: Counter[int] = Counter()
+        """For each query, a bound on the probability that something not followed matters. A lone query is 0."""
         self._cache = ArrayCache(_CACHE_MEGABYTES)
         self._work = 0
 
-    def union(self, roots: Sequence[Node], rows: Bindings = ONE_ROW) -> Rows:
-        """[rows, entities]."""
-        best = self._full(rows, 0)
-        for root in roots:
-            self.arrays.xp.maximum(best, self._scores(root, rows), out=best)
-        return best
+    def is_approximate(self, query: int = 0) -> bool:
+        return self.left_out[query] > TOLERANCE
 
-    def scores(self, node: Node, rows: Bindings) -> Scores:
-        """[rows, entities] in numpy, not to be written to."""
-        return self.arrays.to_numpy(self._scores(node, rows))
+    def scores(self, node: Node, rows: Bindings = ONE_ROW, is_negated: bool = False) -> Rows:
+        """[rows, entities], not to be written to."""
+        if rows.vary(node):
+            return self._compute(node, rows, is_negated)
+        key = node, is_negated and not node.is_tree
+        if (cached := self._cache.get(key)) is None:
+            cached = self._cache.keep(key, self._compute(node, ONE_ROW, is_negated))
+        return self.arrays.xp.broadcast_to(cached, (rows.size, self.entity_count))
+
+    def look_up(self, node: Node, rows: Bindings, owners: Ids, entities: Ids, is_negated: bool = False) -> Scores:
+        """`scores[owners, entities]` in numpy, in bounded memory."""
+        out = np.empty(len(owners), np.float32)
+        for own, places, kinds in self.by_kind(node, rows, owners):
+            out[places] = self.arrays.to_numpy(self.scores(node, own, is_negated)[kinds, entities[places]])
+        return out
+
+    def score_claims(self, claims: Claims, is_negated: bool = False) -> Scores:
+        """Like `look_up`, but a variable is fixed only to the claims' own entities."""
+        match node := claims.node:
+            case Everything() | Anchor() | Ref():
+                return self.traversal.contains(node, claims.bindings, claims.entities).astype(np.float32)
+            case Same(operand):
+                return self.score_claims(claims.about(operand), is_negated)
+            case Complement(operand):
+                if parts := alternatives_of(node):
+                    return np.asarray(any_of([self.score_claims(claims.about(part), is_negated) for part in parts]))
+                return np.asarray(self._complement(self.score_claims(claims.about(operand), not is_negated), HOST))
+            case Intersect(parts):
+                return reduce(np.multiply, [self.score_claims(claims.about(part), is_negated) for part in parts])
+            case Each(variable, _, body):
+                fixed = claims.bindings.fixing(variable, claims.entities)
+                return self.score_claims(Claims(body, fixed, np.arange(fixed.size), claims.entities), is_negated)
+            case Project() | Whether():
+                return self.look_up(node, claims.rows, claims.owners, claims.entities, is_negated)
+            case _:
+                assert_never(node)
+
+    def by_kind(self, node: Node, rows: Bindings, owners: Ids) -> Iterator[tuple[Bindings, Ids, Ids]]:
+        """The rows that `owners` name and `node` tells apart, a bounded number at a time.
+
+        Each lot comes with the places in `owners` that it serves, and the number within it of each place's row.
+        """
+        if not len(owners):
+            return
+        if not rows.vary(node):
+            yield ONE_ROW, np.arange(len(owners)), np.zeros_like(owners)
+            return
+        used = np.bincount(owners).nonzero()[0]
+        firsts, of_used = distinct_rows([column[used] for key, column in rows.columns.items() if key in node.inputs])
+        kinds = of_used[used.searchsorted(owners)]
+        for chunk in self.chunks(len(firsts)):
+            places = ((kinds >= chunk[0]) & (kinds <= chunk[-1])).nonzero()[0]
+            yield rows.take(used[firsts[chunk]]), places, kinds[places] - chunk[0]
 
     def chunks(self, count: int) -> Iterator[Ids]:
         """The numbers below `count`, in runs of as many rows as may be scored at once."""
-        size = max(1, self.arrays.cells_at_once // 2 // self._entity_count)
+        size = max(1, self.arrays.cells_at_once // 2 // self.entity_count)
         return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
+
+    def width_at(self, node: Node | None = None) -> int:
+        """The beam, which narrows with each variable that is fixed."""
+        fixed = 0 if node is None else sum(isinstance(item, Variable) for item in node.inputs)
+        cheap = min(self.setting.width, _CHEAP_CELLS // self.entity_count ** (fixed + 1))
+        return int(max(1, cheap, self.setting.width // _FAN**fixed))
 
     def breadth(self, node: Node | None = None) -> int:
         """To how many values a variable is fixed."""
-        return _FAN * self._width_at(node)
+        return _FAN * self.width_at(node)
 
     def beam(self, node: Project, rows: Bindings, weights: Rows | None = None) -> tuple[Ids, Ids, Scores]:
-        """The row, entity and score of each source from which `node` follows uncertain links.
+        """The row, entity and score of each source from which `node` follows predicted links, row by row.
 
         `weights` are the scores of its source, where the caller has them.
         """
         if isinstance(node.source, Anchor | Ref):
             return *self.traversal.members(node.source, rows).pairs(), np.ones(rows.size, np.float32)
         if weights is None:
-            weights = self._scores(node.source, rows)
+            weights = self.scores(node.source, rows)
         relations = self.traversal.directions(node, rows)
         if node.slot not in rows.columns:  # One prior serves every row.
             relations = relations[:1]
-        priors = self.arrays.xp.stack([self.relations.scorer.source_prior(r) for r in relations.tolist()])
-        owners, sources = self._best(weights * priors, self._width_at(node), rows)
-        return owners, sources, self.arrays.to_numpy(weights[owners, sources])
+        priors = self.arrays.xp.stack([self.links.scorer.source_prior(r) for r in relations.tolist()])
+        owners, sources = self._best(weights * priors, self.width_at(node))
+        chosen = self.arrays.to_numpy(weights[owners, sources])
+        self._leave_out(rows, self.arrays.sums(weights) - np.bincount(owners, chosen, rows.size))
+        return owners, sources, chosen
 
-    def _best(self, priorities: Rows, count: int, rows: Bindings) -> tuple[Ids, Ids]:
+    def stored_probabilities(self, claims: Claims) -> Scores:
+        """What these would score with no model."""
+        if not self.links.stored.graph.split_confidences:
+            return self.traversal.contains(claims.node, claims.bindings, claims.entities).astype(np.float32)
+        lineage = UncertainLineage(self.links.stored, self.constants, self.setting.caution)
+        return lineage.probabilities(claims).astype(np.float32)
+
+    def _best(self, priorities: Rows, count: int) -> tuple[Ids, Ids]:
         """(row, entity) for the `count` of highest priority above 0 in each row, best first."""
-        owners, entities, values = self.arrays.leading(priorities, count + 1, ABOVE_ZERO)
-        crowded = (np.bincount(owners) > count).nonzero()[0]
-        queries = rows.columns.get(QUERY, np.zeros(rows.size, np.int64))
-        self.approximate.update(queries[crowded].tolist())
+        owners, entities, values = self.arrays.leading(priorities, count, ABOVE_ZERO)
         chosen = best_of_each(owners, values, self.order[entities], count)
         return owners[chosen], entities[chosen]
 
-    def _width_at(self, node: Node | None) -> int:
-        fixed = 0 if node is None else sum(isinstance(item, Variable) for item in node.inputs)
-        return max(1, int(self._width // _FAN**fixed))
+    def _leave_out(self, rows: Bindings, masses: Any) -> None:
+        """For each row, the total score of the entities that were not followed."""
+        queries = rows.columns.get(QUERY, np.zeros(rows.size, np.int64))
+        self.left_out.update(dict(enumerate(np.bincount(queries, masses).tolist())))
 
     def _spend(self, rows: int) -> None:
-        self._work += rows * (200 + self._entity_count // 64)
+        self._work += rows * (200 + self.entity_count // 64)
         limits.WORK.check(self._work)
 
     def _full(self, rows: Bindings, value: float) -> Rows:
-        return self.arrays.full((rows.size, self._entity_count), value)
+        return self.arrays.full((rows.size, self.entity_count), value)
 
-    def _scores(self, node: Node, rows: Bindings) -> Rows:
-        if rows.vary(node):
-            return self._compute(node, rows)
-        if (cached := self._cache.get(node)) is None:
-            cached = self._cache.keep(node, self._compute(node, ONE_ROW))
-        return self.arrays.xp.broadcast_to(cached, (rows.size, self._entity_count))
-
-    def _compute(self, node: Node, rows: Bindings) -> Rows:
+    def _compute(self, node: Node, rows: Bindings, is_negated: bool, context: Rows | None = None) -> Rows:
+        """`context` has the scores of the conditions beside `node`, which tell `Each` which candidates matter."""
         self._spend(rows.size)
         match node:
             case Everything():
                 return self._full(rows, 1)
             case Anchor() | Ref():
-                return self._certain(node, rows)
+                return self._known(node, rows)
             case Same(operand):
-                return self._scores(operand, rows)
+                return self.scores(operand, rows, is_negated)
             case Complement(operand):
-                return complement(self._scores(operand, rows))
+                if parts := alternatives_of(node):
+                    return any_of([self._beside(context, part, rows, is_negated) for part in parts], self.arrays)
+                return self._complement(self._beside(context, operand, rows, not is_negated), self.arrays)
             case Whether(operand):
-                return self._full(rows, 0) + self.arrays.xp.amax(self._scores(operand, rows), 1)[:, None]
+                members = self.scores(operand, rows, is_negated)
+                return self._full(rows, 0) + self.arrays.any_of_runs(members, np.array([self.entity_count]))
             case Project():
-                return self._project(node, rows)
+                return self._project(node, rows, is_negated)
             case Intersect(parts):
                 out = self._full(rows, 1)
-                # The other parts go first, and tell `Each` which candidates matter.
-                for part in sorted(parts, key=lambda part: isinstance(part, Each)):
-                    out *= self._each(part, rows, out) if isinstance(part, Each) else self._scores(part, rows)
+                for part in (part for part in parts if part.is_tree):
+                    out *= self.scores(part, rows, is_negated)
+                if not node.is_tree:
+                    context = out + 0 if context is None else out * context
+                    for part in (part for part in parts if not part.is_tree):
+                        out *= self._beside(context, part, rows, is_negated)
                 return out
             case Each():
-                return self._each(node, rows, self._full(rows, 1))
+                return self._each(node, rows, is_negated, self._full(rows, 1) if context is None else context)
             case _:
                 assert_never(node)
 
-    def _certain(self, node: Node, rows: Bindings) -> Rows:
+    def _beside(self, context: Rows | None, node: Node, rows: Bindings, is_negated: bool) -> Rows:
+        if context is None or node.is_tree or isinstance(node, Project | Whether):
+            return self.scores(node, rows, is_negated)
+        return self._compute(node, rows, is_negated, context)
+
+    def _complement(self, scores: Rows, arrays: Arrays) -> Rows:
+        return arrays.below_one_unless(scores == 0, cautious_complement(scores, self.setting.caution))
+
+    def _known(self, node: Node, rows: Bindings) -> Rows:
         """1 for the exact answers, and 0 for the rest."""
         out = self._full(rows, 0)
         out[self.traversal.members(node, rows).pairs()] = 1
         return out
 
-    def _project(self, node: Project, rows: Bindings) -> Rows:
+    def _project(self, node: Project, rows: Bindings, is_negated: bool) -> Rows:
         relations = self.traversal.directions(node, rows)
         if isinstance(node.source, Anchor | Ref):  # One source needs no row of weights.
-            weights = None
-            out = self._certain(node, rows)
+            owners, sources, weights = self.beam(node, rows)
+            out = self.links.stored_from(sources, relations)
         else:
-            weights = self._scores(node.source, rows)
-            out = self.relations.follow_certain(weights, relations)
-        owners, sources, source_weights = self.beam(node, rows, weights)
+            members = self.scores(node.source, rows, is_negated)
+            owners, sources, weights = self.beam(node, rows, members)
+            out = self.links.follow_stored(members, relations)
         self._spend(len(sources))
-        self.relations.follow_uncertain(sources, relations[owners], source_weights, out, owners)
-        return out
+        return self.links.add_predicted(out, owners, sources, relations[owners], weights)
 
-    def _each(self, node: Each, rows: Bindings, context: Rows) -> Rows:
-        """The body is scored for the candidates that matter most, given `context`. The rest score 1 or 0, exactly."""
+    def _each(self, node: Each, rows: Bindings, is_negated: bool, context: Rows) -> Rows:
+        """The body is scored for the candidates that matter most. An unscored one never helps a row to the top."""
         if is_guide(node):
             return self._full(rows, 1)
-        out = self._certain(node, rows)
-        pools = [context * self._scores(node.candidates, rows) * (1 - out)]
-        if _can_weaken(node.body):
-            pools.append(context * out)
-        for priorities in pools:
-            owners, entities = self._best(priorities, self.breadth(node), rows)
-            for chunk in self.chunks(len(owners)):
-                inner = rows.take(owners[chunk]).fixing(node.variable, entities[chunk])
-                out[owners[chunk], entities[chunk]] = self._scores(node.body, inner)[:, 0]
+        out = self._known(node, rows)
+        candidates = self.scores(node.candidates, rows)
+        gaining, losing = context * candidates * (1 - out), context * out
+        # What the stored facts make an answer will be shown, so more of that is scored than of the rest.
+        few = self.breadth(node)
+        many = few if node.inputs & rows.columns.keys() else max(few, _KNOWN_CELLS // self.entity_count)
+
+        scored, unscored = self._fix(node, rows, is_negated, gaining, many if is_negated else few, out)
+        if is_negated and len(unscored):
+            bounds = self.arrays.to_numpy(candidates[unscored.owners, unscored.entities])
+            self._fill(out, unscored, np.minimum(bounds, min(scored.max(), BELOW_ONE)))
+
+        can_weaken = _can_weaken(node.body)
+        if can_weaken or self.links.stored.graph.split_confidences:
+            scored, unscored = self._fix(node, rows, is_negated, losing, few if is_negated else many, out)
+            if not is_negated and len(unscored):
+                most = min(scored.min(), BELOW_ONE) if can_weaken else 1
+                self._fill(out, unscored, np.minimum(self.stored_probabilities(unscored), most))
         return out
+
+    def _fix(
+        self, node: Each, rows: Bindings, is_negated: bool, priorities: Rows, count: int, out: Rows
+    ) -> tuple[Scores, Claims]:
+        """Score each row's `count` best candidates into `out`. Gives those scores, and the other candidates."""
+        owners, entities = self._best(priorities, count)
+        scored = self.score_claims(Claims(node, rows, owners, entities), is_negated)
+        out[owners, entities] = self.arrays.to_device(scored)
+        priorities[owners, entities] = 0
+        self._leave_out(rows, self.arrays.sums(priorities))
+        rest = self.arrays.to_numpy(self.arrays.flat_places(priorities > 0))
+        return scored, Claims(node, rows, *np.divmod(rest, self.entity_count))
+
+    def _fill(self, out: Rows, cells: Claims, scores: Scores) -> None:
+        out[cells.owners, cells.entities] = self.arrays.to_device(scores.astype(np.float32))
+
+
+def any_of(parts: Sequence[Rows], arrays: Arrays = HOST) -> Rows:
+    """The noisy-or of arrays of one shape."""
+    total = reduce(lambda first, second: first + (1 - first) * second, parts)
+    return arrays.below_one_unless(reduce(arrays.xp.maximum, parts) == 1, total)
 
 
 def is_guide(node: Node) -> TypeGuard[Each]:
@@ -187,7 +297,7 @@ def is_guide(node: Node) -> TypeGuard[Each]:
 
 
 def _can_weaken(node: Node, is_negated: bool = False) -> bool:
-    """Whether uncertain links could lower the score of an exact answer."""
+    """Whether predicted links could lower the score of an exact answer."""
     match node:
         case Project(source):
             return is_negated or _can_weaken(source)
