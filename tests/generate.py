@@ -25,8 +25,12 @@ SPELLINGS = {
 }
 WEIGHTS = {"atom": 5, "equality": 0.4, "inequality": 0.6, "implication": 0.15, "exists": 2, "negation": 1.5}
 RULES = defaultdict(list)
+# What is not first-order is drawn by programs.py.
+_BEYOND = {"rule", "path", "comparison", "arithmetic", "opposite", "group", "aggregate", "DECIMAL"}
 for _rule in lark_parser().rules:
-    RULES[str(_rule.origin.name)].append(_rule)
+    _names = {str(_rule.origin.name), _rule.alias, *(str(part.name) for part in _rule.expansion)}
+    if _BEYOND.isdisjoint(_names) and not any(str(name).startswith(("__start", "__arguments")) for name in _names):
+        RULES[str(_rule.origin.name)].append(_rule)
 
 
 def random_facts(rng):
@@ -57,7 +61,7 @@ class Derivation:
                 return 4 * bool(self.scope or self.pool) if names == ["VARIABLE"] else 1
             if symbol == "unary":
                 nests = "formula" in names or "unary" in names
-                return 0 if nests and self.fuel <= 0 else WEIGHTS.get(rule.alias, 1.5)
+                return 0 if nests and self.fuel <= 0 else WEIGHTS.get(rule.alias or names[0], 1.5)
             repeats = any(name.startswith("__") for name in names) or rule.alias
             if not repeats:
                 return 1
@@ -68,6 +72,10 @@ class Derivation:
         return rule
 
     def expand(self, symbol, last, role=None):
+        if symbol == "arguments":
+            head = self.expand("argument", False)
+            self.words.append(",")
+            return head + self.expand("argument", False)
         rule, outer, parts = self.choose(symbol, last), len(self.scope), []
         self.fuel -= symbol == "unary"
         for i, part in enumerate(rule.expansion):
@@ -78,7 +86,7 @@ class Derivation:
                 parts.append(self.bind(name) if symbol == "binder" else self.leaf(name, role))
             else:
                 is_last = rule.alias == "brackets" or (last and i == len(rule.expansion) - 1)
-                parts += self.expand(name, is_last, "relation" if rule.alias == "atom" and i == 0 else role)
+                parts += self.expand(name, is_last, "relation" if symbol == "atom" and i == 0 else role)
         match rule.alias or symbol:
             case "atom":
                 return [("atom", parts[0][1], *parts[1:])]

@@ -4,14 +4,14 @@ import random
 
 import brute_force
 import pytest
-from generate import ENTITIES, dense_pattern, derivations, is_legal, random_facts
+from generate import ENTITIES, RULES, dense_pattern, derivations, is_legal, random_facts
 
 import folq
 from folq.engine import traversal
 from folq.engine.exact import answer_rows
 from folq.engine.names import resolve
 from folq.engine.traversal import Traversal
-from folq.language.parser import lark_parser, parse
+from folq.language.parser import parse
 from folq.language.printing import show
 
 
@@ -30,7 +30,7 @@ def test_formulas_from_the_grammar_agree_with_brute_force(seed):
             assert answers.columns == tuple(name[1:] for name in derived.free)
         rules |= derived.rules_used
         partial += 0 < len(expected) < len(ENTITIES) ** len(derived.free)
-    assert rules == set(lark_parser().rules)
+    assert rules == {rule for symbol, own in RULES.items() if symbol != "arguments" for rule in own}
     assert partial > 100
 
 

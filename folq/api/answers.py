@@ -1,6 +1,6 @@
 """The rows that a query returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import repeat
 from typing import Any, overload
@@ -9,23 +9,26 @@ import numpy as np
 from attrs import evolve, field, frozen
 
 from folq.api.proofs import Proof, best_proof
+from folq.engine.columns import Columns
 from folq.engine.executor import Result
 from folq.engine.proofs import Prove
 from folq.errors import FolqError
 from folq.extras import optional
 from folq.graph.graph import Graph
-from folq.graph.values import name_of_plain, plain_all
+from folq.graph.sets import Ids
+from folq.graph.values import cell_text, name_of_plain
 from folq.graph.vocabulary import Vocabulary
 from folq.render.answers import result_html, result_text, row_status
 from folq.render.export import WRITERS, FilePath, export, of_one_type, write_file
 
 _ROWS_SHOWN = 30
+_MANY_ROWS = 512
 
 
 @frozen
 class Answer:
     values: tuple[Any, ...]
-    """For each answer column a name or, for an attribute, its number or date."""
+    """For each answer column a name or, for an attribute or a computed column, its number or date."""
     score: float
     """The probability that this row is an answer. Under an embedding model, a figure that only orders the rows."""
     known: bool
@@ -38,7 +41,7 @@ class Answer:
 
     def why(self) -> Proof:
         """The row's best proof, which has the next best as `others`."""
-        names = [name_of_plain(value) or str(value) for value in self.values]
+        names = [name_of_plain(value) or cell_text(value) for value in self.values]
         return best_proof(partial(self._prove, names, self.known), self.score)
 
     @property
@@ -74,6 +77,10 @@ class Answers(Sequence[Answer]):
         return self._graph.entity_names
 
     @property
+    def _columns(self) -> Columns:
+        return Columns(self.columns, self._names, self._result.computed)
+
+    @property
     def columns(self) -> tuple[str, ...]:
         return self._result.columns
 
@@ -105,23 +112,21 @@ class Answers(Sequence[Answer]):
     def __getitem__(self, index: int | slice) -> Answer | Answers:
         if isinstance(index, slice):
             return Answers(evolve(self._result, rows=self._result.rows.take(index)), self._graph)
-        entities, score, known, by_absence = (column[index] for column in self._result.rows)
-        names = self._names.spell(entities)
-        values, labels = tuple(plain_all(names)), self._labels(names)
-        return Answer(values, float(score), bool(known), bool(by_absence), labels, self._result.prove)
+        place = range(len(self))[index]
+        return next(iter(self[place : place + 1]))
 
     def __iter__(self) -> Iterator[Answer]:
-        rows = self._result.rows
-        columns = list(map(self._names.spell, rows.entities.T))
-        values = names = list(zip(*columns, strict=True)) if columns else [()] * len(self)
-        if self._names.has_values:
-            values = list(zip(*map(plain_all, columns), strict=True)) or names
-        figures = rows.scores.tolist(), rows.known.tolist(), rows.by_absence.tolist()
-        labels = map(self._labels, names) if self._names.aliases.labels or self._names.has_values else names
-        return map(Answer, values, *figures, labels, repeat(self._result.prove))
+        rows, columns = self._result.rows, self._columns
 
-    def _labels(self, values: Sequence[str]) -> tuple[str, ...]:
-        return tuple(map(self._names.aliases.label, values))
+        def by_row(read: Callable[[int, Ids], list[Any]]) -> list[tuple[Any, ...]]:
+            return list(zip(*map(read, range(len(self.columns)), rows.entities.T), strict=True)) or [()] * len(self)
+
+        values = by_row(columns.values)
+        has_labels = self._names.aliases.labels or self._names.has_values or columns.computed
+        figures = rows.scores.tolist(), rows.known.tolist(), rows.by_absence.tolist()
+        return map(
+            Answer, values, *figures, by_row(columns.labels) if has_labels else values, repeat(self._result.prove)
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Answers | list) and list(self) == list(other)
@@ -141,18 +146,37 @@ class Answers(Sequence[Answer]):
 
         An answer column keeps its `?` only where it would clash with another.
         """
+        ours = {title: column.tolist() for title, column in self._figures().items()}
+        return {title: read(ids) for title, read, ids in self._titled_columns()} | ours
+
+    def _figures(self) -> dict[str, Any]:
         rows = self._result.rows
-        ours = {"score": rows.scores.tolist(), "known": rows.known.tolist(), "by_absence": rows.by_absence.tolist()}
-        suffixes = ["_label"] if self._names.aliases.labels else []
-        taken = {*ours, *(column + suffix for column in self.columns for suffix in suffixes)}
-        table: dict[str, list[Any]] = {}
-        for column, names in zip(self.columns, map(self._names.spell, rows.entities.T), strict=True):
-            table[f"?{column}" if column in taken else column] = plain_all(names)
-            table |= {column + suffix: list(self._labels(names)) for suffix in suffixes}
-        return table | ours
+        return {"score": rows.scores.astype(np.float64), "known": rows.known, "by_absence": rows.by_absence}
+
+    def _titled_columns(self) -> Iterator[tuple[str, Callable[[Ids], list[Any]], Ids]]:
+        """Each with its ids, and what turns ids into its cells."""
+        columns = self._columns
+        labelled = [
+            own for n, own in enumerate(self.columns) if self._names.aliases.labels and n not in columns.computed
+        ]
+        taken = {"score", "known", "by_absence", *(f"{column}_label" for column in labelled)}
+        for position, (column, ids) in enumerate(zip(self.columns, self._result.rows.entities.T, strict=True)):
+            yield f"?{column}" if column in taken else column, partial(columns.values, position), ids
+            if column in labelled:
+                yield f"{column}_label", partial(columns.labels, position), ids
 
     def to_pandas(self) -> Any:
-        return optional("pandas", "to_pandas").DataFrame(self.to_dict())
+        pandas = optional("pandas", "to_pandas")
+
+        def series(read: Callable[[Ids], list[Any]], ids: Ids) -> Any:
+            if len(ids) < _MANY_ROWS:
+                return read(ids)
+            is_used = np.zeros(ids.max() + 1, bool)  # Each distinct name is converted once.
+            is_used[ids] = True
+            return pandas.Series(read(is_used.nonzero()[0])).array.take((is_used.cumsum() - 1)[ids])
+
+        table = {title: series(read, ids) for title, read, ids in self._titled_columns()}
+        return pandas.DataFrame(table | {title: column.copy() for title, column in self._figures().items()}, copy=False)
 
     def to_polars(self) -> Any:
         table = self.to_dict()

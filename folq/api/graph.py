@@ -16,7 +16,7 @@ from folq.graph.arguments import holds_values
 from folq.graph.builder import GraphBuilder
 from folq.graph.directions import directed
 from folq.graph.sets import Ids
-from folq.graph.terms import IS_ITSELF, as_term
+from folq.graph.terms import IS_ITSELF, as_term, is_rdf_class, type_predicate
 from folq.graph.values import Value, cell_name, cell_text, name_of_plain
 from folq.graph.vocabulary import Vocabulary
 from folq.io import loading, saved
@@ -76,6 +76,11 @@ class Graph(core.Graph):
         relations = [as_term(name, has_literals, is_relation=True) for name in self.relations]
         lines = [f"{entities[h]} {relations[r]} {entities[t]} .\n" for h, r, t in self.facts().tolist()]
         lines += [f"{entities[entity]} {IS_ITSELF} {entities[entity]} .\n" for entity in self.unlinked()]
+        types = self.entity_types
+        for number, name in enumerate(types.names.names):
+            if not is_rdf_class(name, self.relation_names.ids):
+                link = type_predicate(name)
+                lines += [f"{entities[member]} {link} {entities[member]} .\n" for member in types.members.row(number)]
         return "".join(lines)
 
     def split(self, share: float = 0.1, relations: Iterable[str] | None = None, seed: int = 0) -> tuple[Graph, Graph]:

@@ -66,6 +66,12 @@ class Proof:
         return tuple(map(_fact, self._derivation.premises))
 
     @property
+    def steps(self) -> tuple[tuple[int, Fact], ...]:
+        """The facts among what rules derived and aggregates counted, each with its depth in that outline."""
+        outline = self._derivation.outline or [(0, premise) for premise in self._derivation.premises]
+        return tuple((depth, _fact(premise)) for depth, premise in outline)
+
+    @property
     def weakest(self) -> Fact | None:
         """The fact that lowers the score most, of those that are not certain."""
         weakest = self._derivation.weakest
@@ -79,7 +85,9 @@ class Proof:
     def to_dict(self) -> dict[str, Any]:
         facts = [asdict(fact) for fact in self.facts]
         weakest = self.weakest and self.weakest.text
-        own = {"bindings": self.bindings, "facts": facts, "weakest": weakest, "note": self.note}
+        own: dict[str, Any] = {"bindings": self.bindings, "facts": facts, "weakest": weakest, "note": self.note}
+        if outline := self._derivation.outline:
+            own["steps"] = [{"depth": depth, "status": step.status, "text": step.text} for depth, step in outline]
         return own | {"score": self.score, "others": [other.to_dict() for other in self._contributing()]}
 
     def draw(self) -> Diagram:

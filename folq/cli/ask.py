@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import folq
-from folq.cli.common import load_graph, load_model
+from folq.cli.common import load_graph, load_model, load_rules
 from folq.cli.output import print_data, print_message, use_colour
 from folq.io.files import decode, read_bytes
-from folq.language.tokens import split_queries
+from folq.language.parser import parse_rules
+from folq.language.tokens import split_queries, split_rules
 from folq.render.export import export
 from folq.render.tables import printable_lines
 
@@ -18,11 +19,14 @@ from folq.render.tables import printable_lines
 def run_ask(options: Namespace) -> None:
     from_file = options.query == "-" or options.query.startswith("@")
     source, numbered = _read_queries(options.query) if from_file else ("", [(1, options.query)])
-    if options.draw and len(numbered) > 1:
-        raise folq.FolqError("--draw takes one query")
+    shared = load_rules(options)
     with _naming_the_line(source, numbered):
-        queries = [folq.query(text, options.union) for _, text in numbered]
-        settings = {name: getattr(options, name) for name in ("top", "new_only", "min_score", "beam", "caution")}
+        queries = list(_queries(source, numbered, shared, options.union))
+        if options.draw and len(queries) > 1:
+            raise folq.FolqError("--draw takes one query")
+        settings = {
+            name: getattr(options, name) for name in ("top", "new_only", "min_score", "beam", "caution", "order_by")
+        }
         params = dict(options.param)
         results = folq.answer_all(queries, load_graph(options), load_model(options), params=params, **settings)
     if options.draw:
@@ -37,6 +41,17 @@ def run_ask(options: Namespace) -> None:
     print_data(export(options.format, results, options.why, texts if from_file else ()), end="")
     for note in dict.fromkeys(note for answers in results for note in answers.notes):
         print_message(note)
+
+
+def _queries(source: str, numbered: list[tuple[int, str]], shared: list[str], union: str) -> Iterator[folq.Query]:
+    """In a file, a rule serves every query after it."""
+    for place, (_, text) in enumerate(numbered, 1):
+        rules, rest = split_rules(text) if source else ([], text)
+        if rest or place == len(numbered):
+            yield folq.query(text, union, rules=shared)
+        else:
+            parse_rules(text)  # For its errors.
+        shared = shared + ([text] if not rest else rules)
 
 
 def row_to_explain(answers: folq.Answers) -> folq.Answer:
@@ -60,7 +75,7 @@ def _naming_the_line(source: str, numbered: list[tuple[int, str]]) -> Iterator[N
     try:
         yield
     except folq.FolqError as error:
-        if source and error.span:
-            first = next(number for number, text in numbered if text == error.span.text)
+        first = next((number for number, text in numbered if error.span and text == error.span.text), None)
+        if source and first:
             error.message = f"{source}, the query at line {first}: {error.message}"
         raise

@@ -9,10 +9,13 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, N
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
 from io import StringIO
+from pathlib import Path
 from typing import Any
 
 import folq
 from folq.cli.output import checked_stdout, print_error, print_message
+from folq.io.files import decode, read_bytes
+from folq.language.parser import parse_rules
 
 
 def add_graph_arguments(parser: ArgumentParser) -> None:
@@ -35,6 +38,19 @@ def examples(commands: Iterable[str]) -> dict[str, Any]:
 def load_graph(options: Namespace) -> folq.Graph:
     reading = ("header", "columns", "labels", "label_column", "nodes", "descriptions", "confidence")
     return folq.load(options.data or None, **{name: getattr(options, name) for name in reading})
+
+
+def load_rules(options: Namespace) -> list[str]:
+    """The text of each `--rules` file."""
+    texts = []
+    for path in (Path(name).expanduser() for name in options.rules):
+        texts.append(decode(read_bytes(path), path))
+        try:
+            parse_rules(texts[-1])
+        except folq.FolqError as error:
+            error.message = f"{path}: {error.message}"
+            raise
+    return texts
 
 
 def load_model(options: Namespace) -> folq.Model | None:

@@ -1,6 +1,7 @@
 """`folq` and its subcommands."""
 
 import json
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from folq.api.evaluating import STORED_FACTS
 from folq.api.queries import check_top
 from folq.api.sampling import sample
 from folq.cli.ask import run_ask
-from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
+from folq.cli.common import add_graph_arguments, examples, load_graph, load_rules, pair, run, shared_under_torchrun
 from folq.cli.demo import demo
 from folq.cli.output import print_data
 from folq.cli.reproduce import reproduce
@@ -32,6 +33,7 @@ _EXAMPLES = {
     "ask": [
         "folq ask world 'exists V: borders(Brazil, V) and speaks(V, ?Language)'",
         "folq ask world 'speaks(?Country, $x)' --param x=French --model world-model --why",
+        "folq ask world '?N = count(B: borders(?Country, B)) and ?N >= 8' --order-by -N",
         "folq sample world | folq ask world - --format json",
     ],
     "shell": ["folq shell world --model world-model"],
@@ -70,6 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     ask = add("ask", run_ask, "answer a query, or many")
     ask.add_argument("query", metavar="QUERY", help="a query; or @FILE, or - for stdin, with one on each line")
     ask.add_argument("--top", type=int, metavar="N", help="most rows (default: all stored ones and 10 predictions)")
+    ask.add_argument("--order-by", action="append", metavar="COLUMN", help="sort before --top cuts; -COLUMN descends")
     ask.add_argument("--new-only", action="store_true", help="leave out the stored answers")
     ask.add_argument("--min-score", type=float, metavar="S", help="leave out the rows that score less")
     ask.add_argument("--why", action="store_true", help="show the facts behind each row")
@@ -125,7 +128,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subparser.add_argument("--union", choices=UNIONS, default="dnf", help="how `or` is lowered")
     for subparser in (evaluate, rules, draw):
         subparser.add_argument("--format", choices=("table", "json"), default="table")
-    return run(parser, arguments)
+    return run(parser, _with_descending_columns(sys.argv[1:] if arguments is None else arguments))
+
+
+def _with_descending_columns(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the column of `--order-by -Shared` for an option."""
+    joined: list[str] = []
+    for argument in arguments:
+        if joined[-1:] == ["--order-by"] and not argument.startswith("--"):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
 
 
 def _evaluate(options: Namespace) -> None:
@@ -156,14 +170,15 @@ def _rules(options: Namespace) -> None:
 
 
 def _explain(options: Namespace) -> None:
-    query = folq.query(options.query, options.union)
+    query = folq.query(options.query, options.union, rules=load_rules(options))
     print(printable_lines(query.explain()))
     if options.draw:
         query.draw().save(options.draw)
 
 
 def _sparql(options: Namespace) -> None:
-    print_data(folq.query(options.query).to_sparql(load_graph(options), params=dict(options.param)))
+    query = folq.query(options.query, rules=load_rules(options))
+    print_data(query.to_sparql(load_graph(options), params=dict(options.param)))
 
 
 def _info(options: Namespace) -> None:

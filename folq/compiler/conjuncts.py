@@ -7,7 +7,24 @@ from typing import assert_never, cast
 from attrs import evolve, field, frozen
 
 from folq.errors import Span
-from folq.language.syntax import Aggregate, And, Atom, Call, Compare, Constant, Equal, Exists, Formula, Name, Not, Or, Term, Variable, map_operands, terms_of
+from folq.language.syntax import (
+    Aggregate,
+    And,
+    Atom,
+    Call,
+    Compare,
+    Constant,
+    Equal,
+    Exists,
+    Formula,
+    Name,
+    Not,
+    Or,
+    Term,
+    Variable,
+    map_operands,
+    terms_of,
+)
 
 
 @frozen(cache_hash=True)

@@ -15,7 +15,24 @@ lazy import sympy
 from folq import limits
 from folq.compiler.conjuncts import Aggregation, Conjunct, Excluded, LogicalLiteral, map_terms, variables_of
 from folq.errors import Span
-from folq.language.syntax import Aggregate, And, Atom, Call, Compare, Equal, Exists, Forall, Formula, Implies, Not, Or, Term, Variable, map_operands, operands
+from folq.language.syntax import (
+    Aggregate,
+    And,
+    Atom,
+    Call,
+    Compare,
+    Equal,
+    Exists,
+    Forall,
+    Formula,
+    Implies,
+    Not,
+    Or,
+    Term,
+    Variable,
+    map_operands,
+    operands,
+)
 
 
 @frozen

@@ -23,6 +23,7 @@ from folq.language.syntax import (
     Implies,
     Not,
     Or,
+    Parameter,
     Variable,
     free_variables,
     subformulas,
@@ -46,6 +47,10 @@ class Program:
     @property
     def columns(self) -> tuple[str, ...]:
         return tuple(variable.name.removeprefix("?") for variable in self.answers)
+
+    @property
+    def parameters(self) -> set[str]:
+        return {slot.name.name for slot in self.slots if isinstance(slot.name, Parameter)}
 
     @cached_property
     def arguments(self) -> tuple[tuple[int, int, bool], ...]:

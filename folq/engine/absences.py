@@ -1,6 +1,6 @@
 """Where a `not` holds only because nothing of that relation is recorded about an entity."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from folq.graph.directions import directed, inverse, is_backward, relation_of
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, distinct
 from folq.language.printing import printable, quote
-from folq.language.syntax import Atom, Constant, Term, Variable
+from folq.language.syntax import Atom, Constant, Name, Term, Variable
 
 _NAMES_SHOWN = 3
 
@@ -21,11 +21,18 @@ def rows_without_data(program: Program, ids: Sequence[int], graph: Graph, rows: 
     if not len(rows):
         return
     values: Mapping[Term, Ids] = dict(zip(program.answers, rows.T, strict=True))
-    for atom in dict.fromkeys(atom for conjunct in program.conjuncts for atom in _denied(conjunct)):
-        forward = ids[program.slots[Slot(atom.relation, True)]]
+    yield from denials_without_data(program.conjuncts, values, lambda *slot: ids[program.slots[Slot(*slot)]], graph)
+
+
+def denials_without_data(
+    conjuncts: Sequence[Conjunct], values: Mapping[Term, Ids], id_of: Callable[[Name, bool], int], graph: Graph
+) -> Iterator[str]:
+    """`id_of` takes a name, and whether it is a relation's."""
+    for atom in dict.fromkeys(atom for conjunct in conjuncts for atom in _denied(conjunct)):
+        forward = id_of(atom.relation, True)
         for term, relation in ((atom.head, forward), (atom.tail, inverse(forward))):
             if not isinstance(term, Variable):
-                entities = np.array([ids[program.slots[Slot(term, False)]]])
+                entities = np.array([id_of(term, False)])
             elif term in values:
                 entities = values[term]
             else:

@@ -59,12 +59,17 @@ class Columns:
     def shown(self, position: int, ids: Ids) -> list[str]:
         """For a table that people read."""
         if position in self.computed:
-            return [f"{value:.12g}" if isinstance(value, float) else cell_text(value) for value in self.values(position, ids)]
+            return [
+                f"{value:.12g}" if isinstance(value, float) else cell_text(value)
+                for value in self.values(position, ids)
+            ]
         return list(map(self.names.aliases.shown, self.names.spell(ids)))
 
     def name_order(self, rows: Ids) -> list[Ids]:
         """For each column, numbers that sort entities by name and computed values by size."""
-        return [ids if position in self.computed else self.names.sort_keys.take(ids) for position, ids in enumerate(rows.T)]
+        return [
+            ids if position in self.computed else self.names.sort_keys.take(ids) for position, ids in enumerate(rows.T)
+        ]
 
     def order(self, rows: Ids, scores: Scores, keys: Sequence[SortKey]) -> Ids:
         """Numbers come first, then dates, then other names. Rows that tie keep their order."""

@@ -1,10 +1,11 @@
-"""The one path from compiled queries to results: resolve names, group, find the known rows, score, and rank."""
+"""The path from first-order queries to results: resolve names, group, find the known rows, score, and rank."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from attrs import frozen
+from attrs import Factory, frozen
 
 from folq.backends.capability import check_supported
 from folq.backends.devices.arrays import arrays_of
@@ -13,10 +14,11 @@ from folq.backends.protocol import Batch, Scores, roots_of
 from folq.compiler.conjuncts import needs_absence
 from folq.compiler.program import Program
 from folq.engine.absences import rows_without_data
+from folq.engine.columns import Columns, ComputedColumns
 from folq.engine.evaluators import evaluator_for
 from folq.engine.evaluators.base import Group
 from folq.engine.exact import Known, known_rows
-from folq.engine.names import Params, check_all_used, resolve
+from folq.engine.names import Params, resolve
 from folq.engine.notes import likely_slips, unseen_names
 from folq.engine.proofs import Prove, Prover
 from folq.engine.rows import RankedRows, Selection, rank
@@ -24,6 +26,16 @@ from folq.engine.top_k import TopK
 from folq.graph.graph import Graph
 
 _DISJUNCTS_AT_ONCE, _MOST_KNOWN_AT_ONCE = 256, 1 << 26
+
+
+class Request(NamedTuple):
+    """What queries are asked of, and how."""
+
+    graph: Graph
+    params: Params
+    model: Model | None = None
+    beam: int | None = None
+    caution: float = 1
 
 
 @frozen(eq=False)
@@ -34,21 +46,14 @@ class Result:
     approximate: bool
     estimated_count: float | None
     prove: Prove
+    computed: ComputedColumns = Factory(dict)
 
 
 class Executor:
     """Runs these programs on one graph. Making it refuses any that cannot run."""
 
-    def __init__(
-        self,
-        programs: Sequence[Program],
-        params: Params,
-        graph: Graph,
-        model: Model | None,
-        beam: int | None,
-        caution: float = 1,
-    ) -> None:
-        check_all_used(programs, params)
+    def __init__(self, programs: Sequence[Program], request: Request) -> None:
+        graph, params, model, beam, caution = request
         resolved = [resolve(program, graph, params, model) for program in programs]
         programs = [own.program for own in resolved]
         self._ids = [own.ids for own in resolved]
@@ -76,6 +81,19 @@ class Executor:
             for position, own_known, own_scored in zip(positions, known, scored, strict=True):
                 results[position] = self._result(position, own_known, own_scored, selection)
         return [results[position] for position in range(len(self._programs))]
+
+    def best(self, count: int) -> tuple[Known, TopK]:
+        """Of its one program: the known rows, their scores, and at least the `count` best others."""
+        group = self._group([0])
+        return group.known[0], next(iter(self._evaluator.top_k([group], count)))
+
+    @property
+    def why_approximate(self) -> str:
+        return self._evaluator.why_approximate
+
+    def prover(self, position: int) -> Prover:
+        program, ids, graph = self._programs[position], self._ids[position], self._graph
+        return Prover(program, ids, graph, graph.extent, self._model, self._beam, self._caution)
 
     def _alike(self) -> list[list[int]]:
         """The programs' positions, in groups that can run as a batch."""
@@ -118,7 +136,7 @@ class Executor:
 
     def _result(self, position: int, known: Known, scored: TopK, selection: Selection) -> Result:
         program, ids, graph = self._programs[position], self._ids[position], self._graph
-        rows, left_out = rank(known, scored, selection, graph.entity_names.sort_keys)
+        rows, left_out = rank(known, scored, selection, Columns(program.columns, graph.entity_names, {}))
         notes = [*self._notes[position], *dict.fromkeys(likely_slips(program, ids, graph, len(known.rows) > 0))]
         notes += dict.fromkeys(rows_without_data(program, ids, graph, rows.entities[rows.by_absence]))
         if left_out:
@@ -126,6 +144,6 @@ class Executor:
         if self._model is not None:
             notes += unseen_names(program, ids, graph, self._model)
         if scored.approximate:
-            notes.append(f"approximate: {self._evaluator.why_approximate}")
-        prover = Prover(program, ids, graph, graph.extent, self._model, self._beam, self._caution)
+            notes.append(f"approximate: {self.why_approximate}")
+        prover = self.prover(position)
         return Result(program.columns, rows, tuple(notes), scored.approximate, scored.estimated_count, prover)

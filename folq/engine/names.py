@@ -11,6 +11,7 @@ from attrs import evolve
 from folq.backends.model import Model
 from folq.compiler.lowering import Slot
 from folq.compiler.program import Program, compile_formula
+from folq.compiler.rules.program import RuleProgram
 from folq.errors import UnknownName
 from folq.graph.arguments import meanings
 from folq.graph.directions import directed, inverse
@@ -25,7 +26,6 @@ from folq.language.syntax import (
     Formula,
     Name,
     Or,
-    Parameter,
     Term,
     Variable,
     map_links,
@@ -51,7 +51,7 @@ def resolve(program: Program, graph: Graph, params: Params, model: Model | None)
         text = spelling(slot, params)
         found = (graph.relation_names if slot.is_relation else graph.entity_names).matches(text)
         if slot.is_relation or not _depends_on_argument(text, found, graph):
-            names[slot] = _only(found, slot, text, graph)
+            names[slot] = only_match(found, slot, text, graph)
     notes: list[str] = []
     if len(names) < len(program.slots):
         program, names, notes = _ByArgument(program, graph, params, names).resolve()
@@ -62,7 +62,7 @@ def _depends_on_argument(text: str, found: Sequence[str], graph: Graph) -> bool:
     return len(found) > 1 or (graph.entity_names.has_values and value_name(text) is not None)
 
 
-def _only(found: Sequence[str], slot: Slot, text: str, graph: Graph) -> str:
+def only_match(found: Sequence[str], slot: Slot, text: str, graph: Graph) -> str:
     if len(found) == 1:
         return found[0]
     names, kind = (graph.relation_names, "relation") if slot.is_relation else (graph.entity_names, "entity")
@@ -123,7 +123,7 @@ class _ByArgument:
             return (self.settled[slot],)
         text = spelling(slot, self.params)
         found, are_one_value = meanings(self.graph, text, argument)
-        return tuple(found) if are_one_value else (_only(found, slot, text, self.graph),)
+        return tuple(found) if are_one_value else (only_match(found, slot, text, self.graph),)
 
     def _in_full_names(self, link: Atom | Equal) -> Formula:
         """One alternative for each spelling of a value, so none for a value that the graph lacks."""
@@ -137,13 +137,13 @@ class _ByArgument:
         return [Constant(name, term.span, quoted=True) for name in self._meanings(term, argument)]
 
 
-def check_all_used(programs: Sequence[Program], params: Params) -> None:
+def check_all_used(programs: Sequence[Program | RuleProgram], params: Params) -> None:
     """A value that nothing reads is a slip, such as `genre` written for `$genre`."""
     if not isinstance(params, Mapping):
         raise UnknownName(f"params must be a mapping, not {type(params).__name__}", hint='As in {"genre": "jazz"}.')
     if not params or not programs:
         return
-    used = {slot.name.name for program in programs for slot in program.slots if isinstance(slot.name, Parameter)}
+    used = {name for program in programs for name in program.parameters}
     for name in params:
         if name not in used:
             hint = f"It has: {', '.join(sorted(used))}." if used else f"Write ${name} where its value belongs."
@@ -165,7 +165,7 @@ def spelling(slot: Slot, params: Params) -> str:
 
 def _advice(slot: Slot, name: str, graph: Graph) -> str:
     if graph.entity_types.names.matches(name) and not graph.entity_names.matches(name):
-        return "It is a type. kg.types has its entities."
+        return f"It is a type, and takes one argument: {quote(name)}(?X)."
     own, other = graph.entity_names, graph.relation_names
     if slot.is_relation:
         own, other = other, own

@@ -1,6 +1,6 @@
 """What a reader should know beside a query's rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -16,12 +16,22 @@ _TYPES_SHOWN = 3
 
 
 def unseen_names(program: Program, ids: Sequence[int], graph: Graph, model: Model) -> Iterator[str]:
-    if program.plans and len(unseen := model.entity_alignment(graph).unseen):
+    if program.plans:
+        yield from unseen_entities(graph, model)
+    relations = (number for slot, number in zip(program.slots, ids, strict=True) if slot.is_relation)
+    yield from unseen_relations(relations, graph, model)
+
+
+def unseen_entities(graph: Graph, model: Model) -> Iterator[str]:
+    if len(unseen := model.entity_alignment(graph).unseen):
         remedy = "judges them by their stored facts" if model.backend.is_inductive else "cannot predict them"
         example = f"such as {graph.entities[unseen[0]]!r:.60}"
         yield f"the model has never seen {len(unseen):,} of the graph's entities, {example}, and {remedy}"
-    for slot, number in zip(program.slots, ids, strict=True):
-        if slot.is_relation and model.relation_ids(graph)[relation_of(number)] < 0:
+
+
+def unseen_relations(relations: Iterable[int], graph: Graph, model: Model) -> Iterator[str]:
+    for number in relations:
+        if model.relation_ids(graph)[relation_of(number)] < 0:
             name = graph.relations[relation_of(number)]
             yield f"the model has never seen the relation {name!r}, so only its stored facts count"
 
@@ -30,9 +40,14 @@ def likely_slips(program: Program, ids: Sequence[int], graph: Graph, has_rows: b
     """Why a query may not be the one that was meant: a name stands where no fact has it."""
     if has_rows and len(program.conjuncts) == 1 and not needs_absence(program.conjuncts[0]):
         return  # Each atom has a fact.
+    arguments = ((ids[own], inverse(ids[link]) if is_tail else ids[link]) for own, link, is_tail in program.arguments)
+    yield from slips(arguments, graph, has_rows)
+
+
+def slips(arguments: Iterable[tuple[int, int]], graph: Graph, has_rows: bool) -> Iterator[str]:
+    """For entities, each with the directed relation that leads away from its argument."""
     edges = graph.edges()
-    for entity_slot, relation_slot, is_tail in program.arguments:
-        entity, relation = ids[entity_slot], inverse(ids[relation_slot]) if is_tail else ids[relation_slot]
+    for entity, relation in arguments:
         if edges.has_any(entity, relation):
             continue
         if slip := _near_match(graph, entity, relation) or (None if has_rows else _slip(graph, entity, relation)):

@@ -1,7 +1,7 @@
 """Why a row is an answer, in the graph's names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from attrs import Factory, evolve, frozen
@@ -36,7 +36,7 @@ class Premise:
     triple: tuple[str, str, str] | None
     """(head, relation, tail), where it is one fact."""
     status: str
-    """"stored", "predicted" or "absent"."""
+    """"stored", "predicted" or "absent". An outline also has "derived", "computed", "counted", "possible", "checked"."""
     probability: float
     """That it is true: a confidence, or the model's probability. If absent, this is the doubt about the absence."""
     score: float
@@ -45,6 +45,13 @@ class Premise:
     """For a predicted fact, what moved its probability, best first."""
     note: str = ""
     """For an absent one, the entities that have no fact of that relation at all."""
+
+
+class Line(NamedTuple):
+    """Of an outline. The deeper lines after it are what it rests on."""
+
+    depth: int
+    premise: Premise
 
 
 @frozen
@@ -61,6 +68,8 @@ class Derivation:
     """Whether its row's score is the probability that any proof holds. An embedding's is not."""
     note: str = ""
     """Why there is no proof, where there is none."""
+    outline: tuple[Line, ...] = ()
+    """For a query with rules: the premises, among what was derived, computed and checked on the way."""
 
     @property
     def weakest(self) -> Premise | None:
@@ -81,7 +90,7 @@ class Prover:
     caution: float
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _detached, ()  # A pickled result does not drag its graph and model along.
+        return detached, ()  # A pickled result does not drag its graph and model along.
 
     def __deepcopy__(self, _: Any) -> Prover:
         return self
@@ -174,7 +183,7 @@ def _has_atom(literal: LogicalLiteral) -> bool:
     return any(map(_has_atom, literal.body.literals)) if isinstance(literal, Excluded) else isinstance(literal, Atom)
 
 
-def _detached() -> Prove:
+def detached() -> Prove:
     return _refuse
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from folq.backends.protocol import Scores
+from folq.engine.columns import Columns, SortKey
 from folq.engine.exact import Known
 from folq.engine.top_k import TopK
 from folq.graph.sets import Ids, Mask
@@ -18,6 +19,7 @@ class Selection:
     top: int | None
     new_only: bool
     min_score: float | None
+    order_by: tuple[SortKey, ...] = ()
 
     @property
     def most_predictions(self) -> int:
@@ -41,22 +43,26 @@ class RankedRows(NamedTuple):
         return RankedRows(self.entities[rows], self.scores[rows], self.known[rows], self.by_absence[rows])
 
 
-def rank(known: Known, scored: TopK, selection: Selection, name_order: Ids) -> tuple[RankedRows, int]:
-    """The selected rows, and how many known ones `top` left out."""
+def rank(known: Known, scored: TopK, selection: Selection, columns: Columns) -> tuple[RankedRows, int]:
+    """The selected rows, and how many known ones `top` left out. `order_by` sorts the predictions once they are chosen."""
     wanted = np.empty(0, np.int64)
     if not selection.new_only:
         by_score = np.argsort(-scored.known_scores, kind="stable")
         wanted = by_score[selection.passes(scored.known_scores[by_score])]
+        if selection.order_by:
+            wanted = wanted[columns.order(known.rows[wanted], scored.known_scores[wanted], selection.order_by)]
     old = wanted[: selection.top]
 
     new = selection.passes(scored.other_scores).nonzero()[0]
     if len(new):
         room = DEFAULT_PREDICTIONS if selection.top is None else selection.top - len(old)
-        names = name_order[scored.others[new]]
-        new = new[np.lexsort((*names.T[::-1], -scored.other_scores[new]))][:room]
+        names = columns.name_order(scored.others[new])
+        new = new[np.lexsort((*names[::-1], -scored.other_scores[new]))][:room]
+        if selection.order_by:
+            new = new[columns.order(scored.others[new], scored.other_scores[new], selection.order_by)]
 
     rows = RankedRows(
-        np.concatenate([known.rows[old], scored.others[new]]),
+        np.concatenate([known.rows.take(old, axis=0), scored.others[new]]),
         np.concatenate([scored.known_scores[old], scored.other_scores[new]]),
         np.arange(len(old) + len(new)) < len(old),
         np.concatenate([known.by_absence[old], np.zeros(len(new), bool)]),

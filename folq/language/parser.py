@@ -2,7 +2,7 @@
 
 import json
 import re
-from functools import cache
+from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,15 +18,13 @@ from folq.language.syntax import (
     And,
     Anonymous,
     Arithmetic,
+    Atom,
     Call,
     Compare,
-    Expression,
-    Rule,
-    free_variables,
-    Atom,
     Constant,
     Equal,
     Exists,
+    Expression,
     Forall,
     Formula,
     Implies,
@@ -34,8 +32,10 @@ from folq.language.syntax import (
     Not,
     Or,
     Parameter,
+    Rule,
     Term,
     Variable,
+    free_variables,
 )
 
 _ORDERS = {"≤": "<=", "≥": ">="}
@@ -82,6 +82,7 @@ def parse(text: str) -> Formula:
     return formula
 
 
+@lru_cache(256)
 def parse_rules(text: str) -> tuple[Rule, ...]:
     """Any number of rules, and nothing else."""
     if not re.sub(r"#[^\r\n]*", "", text).strip():

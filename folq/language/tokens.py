@@ -10,7 +10,8 @@ from folq.language.parser import lark_parser
 
 KEYWORDS = frozenset({"NOT", "_AND", "_OR", "EXISTS", "FORALL", "_IMPLIES"})
 QUOTED = frozenset({"DOUBLE_QUOTED", "SINGLE_QUOTED", "IRI", "UNCLOSED"})
-_JOINING = frozenset({"_AND", "_OR", "_IMPLIES", "_COLON", "_COMMA", "_EQUAL", "_UNEQUAL"})
+SIGNS = frozenset({"_EQUAL", "_UNEQUAL", "ORDER", "PLUS", "MINUS", "TIMES", "DIVIDE"})
+_JOINING = frozenset({"_AND", "_OR", "_IMPLIES", "_COLON", "_COMMA", "_DEFINES", "_SEMICOLON"}) | SIGNS
 
 
 class Token(NamedTuple):
@@ -26,18 +27,30 @@ def tokens(text: str) -> list[Token]:
 
 
 def is_unfinished(text: str) -> bool:
-    """Whether a bracket is open, or the last word needs something after it."""
+    """Whether a bracket is open, or a rule is, or the last word needs something after it."""
     kinds = _kinds(text)
-    return bool(kinds) and (kinds.count("OPEN") > kinds.count("CLOSE") or kinds[-1] in KEYWORDS | _JOINING)
+    is_open = kinds.count("OPEN") > kinds.count("CLOSE") or kinds.count("_DEFINES") > kinds.count("_SEMICOLON")
+    return bool(kinds) and (is_open or kinds[-1] in KEYWORDS | _JOINING - {"_SEMICOLON"})
+
+
+def split_rules(text: str) -> tuple[list[str], str]:
+    """The rules that the text begins with, and what follows them."""
+    rules, start, is_rule = [], 0, False
+    for token in tokens(text):
+        is_rule |= token.kind == "_DEFINES"
+        if token.kind == "_SEMICOLON" and is_rule:
+            rules.append(text[start : token.start + 1].strip())
+            start, is_rule = token.start + 1, False
+    return rules, text[start:] if _kinds(text[start:]) else ""
 
 
 def split_queries(text: str) -> Iterator[tuple[int, str]]:
-    """Each query and its first line's number. A line starts a new one unless it can only go on with the last."""
+    """Each query or rule, and its first line's number. A line starts a new one unless it can only go on with the last."""
     first, query = 0, ""
     for number, line in enumerate(map(str.rstrip, regex.split(r"\r\n?|\n", text)), 1):
         if not (kinds := _kinds(line)):
             continue
-        if query and (kinds[0] in _JOINING or is_unfinished(query)):
+        if query and (kinds[0] in _JOINING - {"MINUS"} or is_unfinished(query)):
             query += f"\n{line}"
             continue
         if query:

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from textwrap import indent
 from typing import NamedTuple
 
+from folq.engine.columns import Columns
 from folq.engine.executor import Result
-from folq.engine.proofs import Derivation, Premise
+from folq.engine.proofs import Derivation, Line, Premise
 from folq.graph.vocabulary import Vocabulary
 from folq.language.printing import printable, quote
 from folq.render.tables import Page, Table, paragraphs
+
+_MOST_LINES, _DEEPEST_INDENT = 200, 12
 
 
 def row_status(known: bool, by_absence: bool) -> str:
@@ -54,9 +57,11 @@ def _verdict(result: Result) -> str:
 def _table(result: Result, names: Vocabulary, most: int | None, numbered: bool) -> tuple[Table, list[str]]:
     shown = result.rows.take(slice(most))
     header = [*result.columns, "score", "status"]
+    columns = Columns(result.columns, names, result.computed)
+    texts = [columns.shown(position, ids) for position, ids in enumerate(shown.entities.T)]
     cells = [
-        [*map(names.aliases.shown, names.spell(entities)), score_text(score), row_status(known, by_absence)]
-        for entities, score, known, by_absence in zip(*shown, strict=True)
+        [*row, score_text(score), row_status(known, by_absence)]
+        for *row, score, known, by_absence in zip(*texts, shown.scores, shown.known, shown.by_absence, strict=True)
     ]
     if numbered:
         header = ["#", *header]
@@ -107,19 +112,31 @@ class ProofSum(NamedTuple):
 
 def proof_text(proof: Derivation, rest: ProofSum | None = None) -> str:
     closing = map(printable, [_weakest_line(proof), *_sum_lines(proof, rest)])
-    lines = printable(_bindings_line(proof)), *map(premise_text, proof.premises), *closing
+    steps = [indent(premise_text(premise), "  " * depth) for depth, premise in _lines(proof)]
+    lines = printable(_bindings_line(proof)), *steps, *closing
     return proof.note or "\n".join(filter(None, lines))
 
 
 def proof_html(proof: Derivation, rest: ProofSum | None = None) -> str:
     rows = []
-    for premise in proof.premises:
-        rows.append((premise.status, premise.text, f"{premise.probability:.3g}"))
+    for depth, premise in _lines(proof):
+        rows.append((premise.status, "\N{EM SPACE}" * depth + premise.text, f"{premise.probability:.3g}"))
         rows += [("", f"{word} {text}", "") for word, text in _remarks(premise)]
     predicted = frozenset(i for i, row in enumerate(rows) if row[0] == "predicted")
     table = Table(("status", "fact", "probability"), rows, numbers=[2], marked=predicted)
     closing = _weakest_line(proof), *_sum_lines(proof, rest)
     return Page([proof.note] if proof.note else [_bindings_line(proof), table, *closing])._repr_html_()
+
+
+def _lines(proof: Derivation) -> list[Line]:
+    """Its outline if it has one, less the middle of a long one."""
+    if not proof.outline:
+        return [Line(0, premise) for premise in proof.premises]
+    lines = list(proof.outline)
+    if (hidden := len(lines) - _MOST_LINES) > 1:
+        gap = Premise(f"{hidden:,} more lines; why().steps has them all", None, "...", 1, 1)
+        lines[_MOST_LINES // 2 : -_MOST_LINES // 2] = [Line(0, gap)]
+    return [Line(min(depth, _DEEPEST_INDENT), premise) for depth, premise in lines]
 
 
 def _sum_lines(proof: Derivation, rest: ProofSum | None) -> list[str]:

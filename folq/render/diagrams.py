@@ -5,8 +5,12 @@ from itertools import count
 from textwrap import wrap
 from typing import Any
 
+from folq.compiler.conjuncts import Predicate
 from folq.compiler.plan import Anchor, Node, Ref, node_label
 from folq.compiler.program import Program
+from folq.compiler.rules.demand import found_table
+from folq.compiler.rules.operators import Recall, Solve, TablePlan, inner_plans, operator_label, show_predicate_table
+from folq.compiler.rules.program import RuleProgram
 from folq.engine.proofs import Derivation
 from folq.errors import FolqError, QueryTooLarge
 from folq.extras import optional
@@ -82,6 +86,39 @@ def draw_plan(program: Program) -> Diagram:
     return diagram
 
 
+def draw_table_plans(program: RuleProgram) -> Diagram:
+    """Each plan is a chain of operators. A recursion shows as a loop through its working tables."""
+    diagram, tables = Diagram(), dict[Predicate, str]()
+
+    def table(predicate: Predicate) -> str:
+        if predicate not in tables:
+            tables[predicate] = diagram._node(show_predicate_table(predicate), _CONSTANT)
+        return tables[predicate]
+
+    def chain(plan: TablePlan, source: str | None, target: str) -> None:
+        for operator in plan:
+            node = diagram._node(operator_label(operator), _PLAIN)
+            if source is not None:
+                diagram._edge(source, node)
+            for inner in inner_plans(operator):
+                chain(inner, None, node)
+            if isinstance(operator, Solve):
+                diagram._edge(table(found_table(operator.literal.predicate, operator.given)), node, style="dashed")
+            elif isinstance(operator, Recall):
+                diagram._edge(table(operator.literal.predicate), node, style="dashed")
+            source = node
+        if source is not None:
+            diagram._edge(source, target)
+
+    plans, triggers = program.planned
+    end = diagram._node(", ".join(variable.name for variable in program.answers) or "yes or no", _ANSWER)
+    for plan in plans:
+        chain(plan, None, end)
+    for trigger in triggers:
+        chain(trigger.plan, table(trigger.source.predicate), table(trigger.head.predicate))
+    return diagram
+
+
 def draw_proof(proof: Derivation) -> Diagram:
     if proof.note:
         raise FolqError(proof.note)
@@ -97,7 +134,7 @@ def draw_proof(proof: Derivation) -> Diagram:
     for entity in proof.row:
         add(entity)
     for fact in proof.premises:
-        style = _STATUS_STYLES[fact.status]
+        style = _STATUS_STYLES.get(fact.status, _STATUS_STYLES["predicted"])
         note = [fact.note] if fact.note else []
         if fact.triple:
             head, relation, tail = fact.triple

@@ -65,9 +65,13 @@ def of_one_type(column: list[Any]) -> tuple[type, list[Any]]:
     kinds = set(map(type, column))
     if kinds <= {str}:
         return str, column
-    if kinds == {Integer} and max(map(abs, column)) < 2**63:
+    if type(None) in kinds:  # A predicted row's aggregate, which has no value by the stored facts.
+        kind, present = of_one_type([cell for cell in column if cell is not None])
+        cells = iter(present)
+        return kind, [None if cell is None else next(cells) for cell in column]
+    if kinds <= {int, Integer} and max(map(abs, column)) < 2**63:
         return int, column
-    if kinds <= {Integer, Real} and all(isinstance(number, Real) or abs(number) <= 2**53 for number in column):
+    if kinds <= {int, float, Integer, Real} and all(isinstance(own, float) or abs(own) <= 2**53 for own in column):
         return float, list(map(float, column))
     if kinds == {date}:
         return date, column

@@ -12,7 +12,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 import folq
-from folq.cli.common import load_graph, load_model
+from folq.cli.common import load_graph, load_model, load_rules
 from folq.cli.output import print_error
 from folq.cli.shell.editing import Highlighter, Names
 from folq.cli.shell.session import Session
@@ -21,11 +21,13 @@ from folq.language.tokens import is_unfinished, split_queries, tokens
 
 def run_shell(options: Namespace) -> int:
     session = Session(load_graph(options), load_model(options), options.union, options.beam, options.caution)
+    for rules in load_rules(options):
+        session.define(rules)
     if is_typed := sys.stdin.isatty():
         answers = f"the {session.model.name} model" if session.model else "no model, so stored answers only"
         print(f"{len(session.graph):,} facts and {answers}. :help lists the commands.")
     status = 0
-    for text in _typed(session.graph) if is_typed else _piped():
+    for text in _typed(session) if is_typed else _piped():
         try:
             session.run(text)
         except folq.FolqError as error:
@@ -58,7 +60,7 @@ def _entries(text: str) -> list[str]:
     return [text.strip()] if text.lstrip().startswith(":") else [query for _, query in split_queries(text)]
 
 
-def _typed(graph: folq.Graph) -> Iterator[str]:
+def _typed(session: Session) -> Iterator[str]:
     keys = KeyBindings()
 
     @keys.add("enter", filter=~is_searching)
@@ -78,7 +80,7 @@ def _typed(graph: folq.Graph) -> Iterator[str]:
         prompt_continuation="  ... ",
         history=_history(),
         lexer=Highlighter(),
-        completer=Names(graph),
+        completer=Names(session.graph, session.defined),
         complete_in_thread=True,
         complete_while_typing=False,
         key_bindings=keys,

@@ -10,9 +10,12 @@ import folq
 from folq.api.models import check_caution
 from folq.cli.ask import row_to_explain
 from folq.cli.output import use_colour
-from folq.language.parser import parse
-from folq.language.syntax import Constant, Equal, Parameter
-from folq.language.tokens import QUOTED, tokens
+from folq.compiler.rules.program import check_rules
+from folq.engine.columns import check_sortable, sort_keys
+from folq.language.parser import parse, parse_rules
+from folq.language.printing import quote, show_rule
+from folq.language.syntax import Constant, Equal, Rule
+from folq.language.tokens import QUOTED, split_rules, tokens
 from folq.render.finding import find_any
 from folq.render.tables import Table, printable_lines
 
@@ -40,6 +43,8 @@ class Session:
     params: dict[str, str] = Factory(dict)
     new_only: bool = False
     most: int | None = None
+    order_by: str | None = None
+    defined: list[Rule] = Factory(list)
     _query: folq.Query | None = None
     _answers: folq.Answers | None = None
 
@@ -47,19 +52,44 @@ class Session:
         """A query or a command."""
         word, *rest = text.split(maxsplit=1)
         if not word.startswith(":"):
-            result: object = self._answer(text)
-        elif len(found := [name for name in _COMMANDS if name.startswith(word)]) == 1:
+            result = self._enter(text)
+        elif (
+            len(found := [name for name in _COMMANDS if name.startswith(word)]) == 1 or word == ":f"
+        ):  # As ever, :find.
             result = _COMMANDS[found[0]](self, "".join(rest).strip())
         else:
             raise folq.FolqError(f"unknown command {word}", hint=f"Choose from: {', '.join(found or _COMMANDS)}.")
         if result is not None:
             print(result)
 
-    def _answer(self, text: str) -> str:
-        self._query = query = folq.query(text, self.union)
+    def _enter(self, text: str) -> object:
+        """Rules are remembered, whether or not a query follows them."""
+        rules, rest = split_rules(text)
+        if not rest:
+            return f"defined {', '.join(dict.fromkeys(quote(rule.name.name) for rule in self.define(text)))}"
+        query = self._compiled(text)
+        self.define("\n".join(rules))
+        self.order_by = None
+        return self._answer(query)
+
+    def define(self, text: str) -> tuple[Rule, ...]:
+        """Remember the rules, unless they are wrong beside the earlier ones."""
+        rules = parse_rules(text)
+        together = list(dict.fromkeys([*self.defined, *rules]))
+        check_rules(together)
+        self.defined[:] = together
+        return rules
+
+    def _compiled(self, text: str) -> folq.Query:
+        return folq.query(text, self.union, rules=map(show_rule, self.defined))
+
+    def _answer(self, query: folq.Query) -> str:
+        self._query = query
         self._answers = None  # If this query fails, the last one's rows must not pass for its own.
         ask = partial(query.answer, self.graph, self.model, params=self._params(query))
-        self._answers = answers = ask(top=self.most, new_only=self.new_only, beam=self.beam, caution=self._caution)
+        self._answers = answers = ask(
+            top=self.most, new_only=self.new_only, order_by=self.order_by, beam=self.beam, caution=self._caution
+        )
         table = answers.to_text(self.most or _ROWS_SHOWN, colour=use_colour(), numbered=True)
         if self.most is None and len(answers) > _ROWS_SHOWN:
             return f"{table}\n:top N shows more{', and :new only the predictions' if self.model else ''}."
@@ -96,11 +126,37 @@ class Session:
         return (answers[int(number) - 1] if number else row_to_explain(answers)).why()
 
     @_command
-    def rules(self, relation: str) -> object:
-        """[RELATION]  the model's most precise path rules, or those of one relation"""
-        if self.model is None:
-            raise folq.FolqError("only a model has path rules", hint="Start the shell with --model DIR.")
-        return self.model.rules(_unquoted(relation) or None)[: self.most or _ROWS_SHOWN]
+    def rules(self, name: str) -> object:
+        """[NAME]  the rules defined here, and the model's most precise path rules; or those of one name"""
+        name = _unquoted(name)
+        lines = [printable_lines(show_rule(rule)) for rule in self.defined if name in ("", rule.name.name)]
+        if self.model is not None and not (lines and self.model.backend.path_rules() is None):
+            if not (lines and name) or self.graph.relation_names.matches(name):
+                mined = self.model.rules(name or None)[: self.most or _ROWS_SHOWN]
+                heading = "# The model's path rules, which count only once they are pasted in:\n" if lines else ""
+                lines.append(f"{heading}{mined}")
+        return (
+            "\n".join(lines)
+            or "no rules: type one, as in near(?A, ?B) := r(?A, ?B) or r(?B, ?A); a --model has its own"
+        )
+
+    @_command
+    def forget(self, name: str) -> object:
+        """[NAME]  drop the rules of one name, or all"""
+        kept = [rule for rule in self.defined if name and rule.name.name != _unquoted(name)]
+        if name and len(kept) == len(self.defined):
+            raise folq.FolqError(f"no rule is named {name}", hint=":rules lists them.")
+        dropped = len(self.defined) - len(kept)
+        self.defined[:] = kept
+        return f"forgot {dropped:,} {'rule' if dropped == 1 else 'rules'}"
+
+    @_command
+    def order(self, columns: str) -> object:
+        """[-]COLUMN  sort the last answers by columns, with - for descending"""
+        self._last()
+        check_sortable(sort_keys(columns or None), self._given_or_last("").columns)
+        self.order_by = columns or None
+        return self._again()
 
     @_command
     def save(self, path: str) -> object:
@@ -158,10 +214,10 @@ class Session:
         raise EOFError
 
     def _again(self) -> str | None:
-        return self._answer(self._query.text) if self._query and self._answers is not None else None
+        return self._answer(self._query) if self._query and self._answers is not None else None
 
     def _given_or_last(self, text: str) -> folq.Query:
-        if query := folq.query(text, self.union) if text else self._query:
+        if query := self._compiled(text) if text else self._query:
             return query
         raise folq.FolqError("ask a query first")
 
@@ -171,8 +227,7 @@ class Session:
         return self._answers
 
     def _params(self, query: folq.Query) -> dict[str, str]:
-        used = {slot.name.name for slot in query.program.slots if isinstance(slot.name, Parameter)}
-        return {name: value for name, value in self.params.items() if name in used}
+        return {name: value for name, value in self.params.items() if name in query.program.parameters}
 
 
 def _unquoted(text: str) -> str:

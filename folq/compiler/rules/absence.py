@@ -45,7 +45,9 @@ def _trends(conjunct: Conjunct, outer: _Trends, columns: Mapping[tuple[Predicate
     while size < len(trends):
         size = len(trends)
         for literal in conjunct.literals:
-            if (defined := _defined_by(literal, conjunct)) and not trends.keys().isdisjoint(expression_variables(defined[1])):
+            if (defined := _defined_by(literal, conjunct)) and not trends.keys().isdisjoint(
+                expression_variables(defined[1])
+            ):
                 trends.setdefault(defined[0], trends.get(defined[1], _EITHER))
     return trends
 

@@ -45,7 +45,11 @@ def procedure(predicate: Predicate, given: Positions, planner: Planner) -> Proce
         for source in clause.body.literals
         if isinstance(source, Derived) and source.predicate.role
     )
-    return Procedure(_table(predicate, WANTED, given), _table(predicate, FOUND, given), triggers)
+    return Procedure(_table(predicate, WANTED, given), found_table(predicate, given), triggers)
+
+
+def found_table(predicate: Predicate, given: Positions) -> Predicate:
+    return _table(predicate, FOUND, given)
 
 
 def _trigger(clause: Clause, source: Derived, planner: Planner) -> Trigger:
@@ -68,7 +72,7 @@ def _wanted(atom: Derived, given: Positions) -> Derived:
 
 
 def _found(atom: Derived, given: Positions) -> Derived:
-    return evolve(atom, predicate=_table(atom.predicate, FOUND, given))
+    return evolve(atom, predicate=found_table(atom.predicate, given))
 
 
 def _recursive_calls(clause: Clause, rules: RuleSet) -> list[Derived]:
@@ -100,7 +104,9 @@ def _guarded(predicate: Predicate, given: Positions, planner: Planner) -> list[C
                     before.append(_found(literal, inner))
                 elif not isinstance(literal, Variable):
                     before.append(literal)
-            clauses.append(Clause(_found(clause.head, positions), only(guard, *before) if needs_guard else only(*before)))
+            clauses.append(
+                Clause(_found(clause.head, positions), only(guard, *before) if needs_guard else only(*before))
+            )
     return clauses
 
 
@@ -108,7 +114,7 @@ def _factored(predicate: Predicate, given: Positions, rules: RuleSet) -> list[Cl
     """None unless each clause recurses at most once, and hands its other arguments down without looking at them."""
     if not given or not rules.is_recursive(predicate):
         return None
-    origins = tuple(Variable(f"(start {position + 1})") for position in given)
+    origins = tuple(Variable(f"@{position + 1}") for position in given)  # No query can spell these.
     passed = tuple(position for position in range(predicate.arity) if position not in given)
 
     def reached(atom: Derived, passed: Positions) -> Derived:

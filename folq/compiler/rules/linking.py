@@ -66,7 +66,9 @@ class _Linker:
 
     def clauses(self, predicate: Predicate, own: NormalRule) -> tuple[Clause, ...]:
         head = Derived(predicate, own.rule.variables, own.rule.span)
-        return tuple(Clause(head, map_leaves(conjunct, lambda leaf: only(self.leaf(leaf)))) for conjunct in own.conjuncts)
+        return tuple(
+            Clause(head, map_leaves(conjunct, lambda leaf: only(self.leaf(leaf)))) for conjunct in own.conjuncts
+        )
 
     def leaf(self, leaf: Leaf) -> Leaf:
         if not isinstance(leaf, Atom | Call):

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from attrs import frozen
 
-from folq.compiler.conjuncts import Aggregation, Derived, Excluded, literal_formula
+from folq.compiler.conjuncts import Aggregation, Derived, Excluded, Predicate, literal_formula
 from folq.compiler.rules.linking import show_predicate
 from folq.language.printing import show, show_expression, show_term
 from folq.language.syntax import Atom, Call, Compare, Equal, Expression, Variable
@@ -104,9 +104,12 @@ def inner_plans(operator: Operator) -> tuple[TablePlan, ...]:
     return operator.plans if isinstance(operator, GroupBy) else ()
 
 
+def show_predicate_table(predicate: Predicate) -> str:
+    return show_predicate(predicate) + (f"[{predicate.role}]" if predicate.role else "")
+
+
 def show_derived(atom: Derived) -> str:
-    role = f"[{atom.predicate.role}]" if atom.predicate.role else ""
-    return f"{show_predicate(atom.predicate)}{role}({', '.join(map(show_term, atom.terms))})"
+    return f"{show_predicate_table(atom.predicate)}({', '.join(map(show_term, atom.terms))})"
 
 
 def operator_label(operator: Operator) -> str:

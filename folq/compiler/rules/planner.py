@@ -52,6 +52,8 @@ class Statistics:
 class Planner:
     rules: RuleSet
     statistics: Statistics
+    starts_from_constants: bool = True
+    """A proof knows both ends of a path, and starts from the first."""
 
     def plan(self, literals: Sequence[LogicalLiteral], bound: Bound, wanted: Sequence[Variable]) -> TablePlan:
         """From a table of the `bound` variables to one of the `wanted`. Each other column goes once it is done with."""
@@ -74,7 +76,9 @@ class Planner:
             operators.append(Keep(_by_name(columns.intersection(wanted))))
         return (*operators, *(Range(variable) for variable in dict.fromkeys(wanted) if variable not in columns))
 
-    def order(self, literals: Sequence[LogicalLiteral], bound: Bound) -> Iterator[tuple[LogicalLiteral | Variable, Bound]]:
+    def order(
+        self, literals: Sequence[LogicalLiteral], bound: Bound
+    ) -> Iterator[tuple[LogicalLiteral | Variable, Bound]]:
         """Each literal with what is bound before it. A variable stands where it must range over all entities."""
         pending = list(literals)
         while pending:
@@ -114,7 +118,7 @@ class Planner:
             case Aggregation():
                 if not (missing := literal.outer - bound):
                     return _AGGREGATE
-                if any(isinstance(own, Computed) for own in missing) or not _rejects_empty(literal, pending):
+                if any(isinstance(own, Computed) for own in missing) or not rejects_empty(literal, pending):
                     return _NOT_READY
                 return _ALL_GROUPS if missing == literal.outer else _LINKED_GROUPS
             case _:
@@ -148,7 +152,7 @@ class Planner:
         if not self.rules.is_recursive(atom.predicate):
             return positions
         constants = tuple(position for position in positions if not isinstance(atom.terms[position], Variable))
-        positions = constants or positions
+        positions = constants if constants and self.starts_from_constants else positions
         return positions[:-1] if len(positions) == len(atom.terms) else positions
 
 
@@ -188,7 +192,7 @@ def _equation_growth(literal: Equal | Compare, bound: Bound, pending: Sequence[L
     return _NOT_READY if is_awaited else _EQUATION
 
 
-def _rejects_empty(aggregation: Aggregation, literals: Sequence[LogicalLiteral]) -> bool:
+def rejects_empty(aggregation: Aggregation, literals: Sequence[LogicalLiteral]) -> bool:
     """Whether a group with no binding gives no row. Only then need the groups not be all combinations of entities."""
     if aggregation.function not in ("count", "sum"):
         return True

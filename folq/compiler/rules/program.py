@@ -18,7 +18,21 @@ from folq.compiler.rules.planner import Planner, Statistics
 from folq.errors import QuerySyntaxError, Span, check_choice
 from folq.language.parser import parse_source
 from folq.language.printing import show, show_rule
-from folq.language.syntax import Atom, Call, Constant, Equal, Formula, Name, Parameter, Rule, Variable, is_first_order, subformulas, terms_of
+from folq.language.syntax import (
+    And,
+    Atom,
+    Call,
+    Constant,
+    Equal,
+    Formula,
+    Name,
+    Parameter,
+    Rule,
+    Variable,
+    is_first_order,
+    subformulas,
+    terms_of,
+)
 from folq.limits import bounded_recursion
 
 
@@ -65,7 +79,9 @@ class RuleProgram:
 
     def explain(self) -> str:
         plans, triggers = self.planned
-        normal_rules = [f"{show(Call(own.rule.name, own.rule.variables))} := {_normal(own, '    ')};" for own in self.rules]
+        normal_rules = [
+            f"{show(Call(own.rule.name, own.rule.variables))} := {_normal(own, '    ')};" for own in self.rules
+        ]
         stages = {
             "formula": [*(show_rule(own.rule) for own in self.rules), show(self.query.rule.body)],
             "normal form": [*normal_rules, _normal(self.query, "  ")],
@@ -100,6 +116,12 @@ def compile_rules(formula: Formula, answers: tuple[Variable, ...], rules: Sequen
     program = RuleProgram(_normalised(Rule(Constant(""), answers, formula)), tuple(map(_normalised, rules)), union)
     link(program.query, program.rules, Catalog(), keep_unused=True)  # For its errors.
     return program
+
+
+@bounded_recursion()
+def check_rules(rules: Sequence[Rule]) -> None:
+    """Refuse rules that no query could use."""
+    compile_rules(And(()), (), rules, "dnf")
 
 
 def _normalised(rule: Rule) -> NormalRule:

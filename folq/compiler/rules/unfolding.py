@@ -40,7 +40,11 @@ def unfold(rules: RuleSet, answers: tuple[Variable, ...], union: str, for_embedd
         if isinstance(literal, Aggregation):
             return Obstacle(f"compute `{literal.function}`", literal.span)
         if isinstance(literal, Derived) and rules.is_recursive(literal.predicate):
-            what = f"a path of any length (`{literal.predicate.repeat}`)" if literal.predicate.repeat else "a recursive rule"
+            what = (
+                f"a path of any length (`{literal.predicate.repeat}`)"
+                if literal.predicate.repeat
+                else "a recursive rule"
+            )
             return Obstacle(f"represent {what}", literal.span)
     by_condition: dict[Conjunct, list[Conjunct]] = {}
     for clause in inline_all(rules).clauses[rules.query]:

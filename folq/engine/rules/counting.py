@@ -8,6 +8,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from folq.engine.probability import Circuit, Estimates, negated, worlds
 from folq.engine.probability.counting import BELOW_ONE
 from folq.engine.rules.gates import AllOf, AnyOf, AtLeast, Fact, Gates, Negation, Total, inputs_of
 from folq.engine.rules.worlds import Cone, as_bits, as_truths
-from folq.graph.quantities import Quantities
 from folq.graph.sets import Floats
 
 _MOST_ENUMERATED = 18
@@ -37,17 +37,21 @@ def probabilities(gates: Gates, roots: Sequence[int]) -> Estimates:
     estimated: dict[int, float] = {}
     if plain := [root for root in waiting if depths[root] <= _DEEPEST_CIRCUIT]:
         counted = _counted(Cone(gates, plain, settled), plain, depths)
-        for root, chance, is_exact in zip(plain, counted.probabilities.tolist(), counted.is_exact.tolist(), strict=True):
+        for root, chance, is_exact in zip(
+            plain, counted.probabilities.tolist(), counted.is_exact.tolist(), strict=True
+        ):
             (exact if is_exact else estimated)[root] = chance
-    exact |= _enumerated(cone, {root: own for root in waiting if root not in exact and (own := supports[root]) is not None})
+    exact |= _enumerated(
+        cone, {root: own for root in waiting if root not in exact and (own := supports[root]) is not None}
+    )
     if rest := [root for root in waiting if root not in exact and root not in estimated]:
         estimated |= zip(rest, _sampled(Cone(gates, rest, settled), rest).tolist(), strict=True)
     found = estimated | exact
     return Estimates(np.array([found[root] for root in roots]), np.array([root in exact for root in roots], bool))
 
 
-def stored_values(gates: Gates, numbers: Sequence[int]) -> list[Quantities]:
-    """Of numeric gates, in the world that has all the stored facts and no others."""
+def as_stored(gates: Gates, numbers: Sequence[int]) -> list[Any]:
+    """The truth or value of each gate in the world that has all the stored facts and no others."""
     cone = Cone(gates, numbers)
     values = cone.in_worlds({number: int(fact.is_stored) for number, fact in cone.facts().items()}, 1)
     return [values[number] for number in numbers]

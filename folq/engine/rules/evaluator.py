@@ -55,10 +55,10 @@ class TableEvaluator:
     annotations: tuple[Variable, ...] = ()
     """The columns that a subclass adds to every table."""
 
-    def __init__(self, rules: RuleSet, graph: Graph) -> None:
+    def __init__(self, rules: RuleSet, graph: Graph, domain: Domain | None = None) -> None:
         self.graph, self.edges = graph, graph.edges()
         self.planner = Planner(rules, GraphStatistics(graph))
-        self.domain = Domain(graph.entity_names)
+        self.domain = domain or Domain(graph.entity_names)
         self.notes: dict[str, None] = {}
         self._fixpoints: dict[tuple[Predicate, Positions], Fixpoint] = {}
         self._work = 0
@@ -118,7 +118,11 @@ class TableEvaluator:
             case Join():
                 return self.join(operator, table)
             case Keep(variables):
-                return table if len(variables) == len(table.columns) - len(self.annotations) else self.keep(table, variables)
+                return (
+                    table
+                    if len(variables) == len(table.columns) - len(self.annotations)
+                    else self.keep(table, variables)
+                )
             case Filter(literal):
                 return self.filter(literal, table)
             case Bind():
@@ -165,7 +169,9 @@ class TableEvaluator:
         return np.full(table.size, self.graph.entity_names.ids[term.name])
 
     def column(self, term: Term, table: Table) -> Ids:
-        return table[term] if isinstance(term, Variable) else np.full(table.size, self.graph.entity_names.ids[term.name])
+        return (
+            table[term] if isinstance(term, Variable) else np.full(table.size, self.graph.entity_names.ids[term.name])
+        )
 
     def unified(self, table: Table, terms: Sequence[Term], columns: Sequence[Ids]) -> Table:
         """With each new variable bound to its column, and only the rows in which every other term equals its own."""
@@ -268,7 +274,9 @@ class TableEvaluator:
         """Each row with each group of its kind, and the numbers of those groups."""
         by_kind = Sets.packed(np.arange(groups.size), np.bincount(groups[GROUP], minlength=size)).take(kinds)
         added, rows = (*operator.found, operator.literal.result), by_kind.members()
-        return self.unified(self.expanded(table, by_kind.counts), added, [groups[own].take(rows) for own in added]), rows
+        return self.unified(
+            self.expanded(table, by_kind.counts), added, [groups[own].take(rows) for own in added]
+        ), rows
 
     def bindings(self, operator: GroupBy, start: Table) -> tuple[Table, Table, Ids]:
         """The aggregate's bindings, its groups in order of `GROUP`, and the group of each binding."""
@@ -329,7 +337,9 @@ class TableEvaluator:
 
     def recall(self, atom: Derived, store: Store, table: Table, may_scan: bool = False) -> Table:
         """With `may_scan`, a single row is matched without building an index."""
-        bound = {position: ids for position, term in enumerate(atom.terms) if (ids := self.ids(term, table)) is not None}
+        bound = {
+            position: ids for position, term in enumerate(atom.terms) if (ids := self.ids(term, table)) is not None
+        }
         if not atom.terms:
             return table if store.size else EMPTY
         if not bound or (may_scan and table.size == 1):

@@ -37,7 +37,10 @@ class Fixpoint:
         }
         self.wanted, self.found = self.stores.get(procedure.wanted), self.stores.get(procedure.found)
         sources = {trigger.source.predicate for trigger in procedure.triggers}
-        readers = [_Reader(own, self.stores[own.source.predicate], self.stores[own.head.predicate]) for own in procedure.triggers]
+        readers = [
+            _Reader(own, self.stores[own.source.predicate], self.stores[own.head.predicate])
+            for own in procedure.triggers
+        ]
         self._looping = [reader for reader in readers if reader.trigger.head.predicate in sources]
         self._final = [reader for reader in readers if reader.trigger.head.predicate not in sources]
         for reader in self._looping if may_walk else []:
@@ -83,7 +86,11 @@ class _Reader:
 
 
 def _as_step(trigger: Trigger, graph: Graph) -> _Step | None:
-    if len(trigger.plan) != 1 or not isinstance(join := trigger.plan[0], Join) or not _has_plain_columns(trigger.source):
+    if (
+        len(trigger.plan) != 1
+        or not isinstance(join := trigger.plan[0], Join)
+        or not _has_plain_columns(trigger.source)
+    ):
         return None
     atom, columns = join.literal, trigger.source.terms
     if (atom.head in columns) == (atom.tail in columns):

@@ -204,7 +204,9 @@ class Gates:
     def _by_bounds(self, total: Total, operator: str, left: int, right: int) -> int | None:
         amounts, is_certain = np.nan_to_num(self._member_values(total)[0]), np.equal(total.members, TRUE)
         changes = amounts[~is_certain]
-        bounds = quantities.of_numbers(amounts[is_certain].sum() + np.array([changes.clip(max=0).sum(), changes.clip(min=0).sum()]))
+        bounds = quantities.of_numbers(
+            amounts[is_certain].sum() + np.array([changes.clip(max=0).sum(), changes.clip(min=0).sum()])
+        )
         holds = quantities.compare(operator, self._value(left, bounds), self._value(right, bounds))
         return TRUE if holds.all() else None if holds.any() else FALSE
 

@@ -15,6 +15,8 @@ from folq.compiler.rules.demand import WANTED
 from folq.compiler.rules.operators import GROUP, AntiJoin, Bind, GroupBy, Join
 from folq.engine.confidences import Links, StoredFacts
 from folq.engine.rules.aggregates import aggregate, taken_in
+from folq.engine.rules.counting import as_stored
+from folq.engine.rules.domain import Domain
 from folq.engine.rules.evaluator import TableEvaluator
 from folq.engine.rules.gates import FALSE, TRUE, AnyOf, Calculation, Gates, Total
 from folq.engine.rules.links import PossibleLinks, Predictor, highest
@@ -37,8 +39,15 @@ _WITHOUT_DOUBTS = "Ask without the model, or on facts without confidences."
 class Grounder(TableEvaluator):
     annotations: tuple[Variable, ...] = (GATE,)
 
-    def __init__(self, rules: RuleSet, graph: Graph, predictor: Predictor | None, has_doubts: bool = True) -> None:
-        super().__init__(rules, graph)
+    def __init__(
+        self,
+        rules: RuleSet,
+        graph: Graph,
+        predictor: Predictor | None,
+        has_doubts: bool = True,
+        domain: Domain | None = None,
+    ) -> None:
+        super().__init__(rules, graph, domain)
         self.gates = Gates()
         self.links = PossibleLinks(StoredFacts(graph, self.edges), predictor, self.gates, has_doubts)
         self.numeric_gates: dict[int, int] = {}
@@ -75,6 +84,19 @@ class Grounder(TableEvaluator):
         merged[lone] = inputs.values[inputs.starts[lone]]
         merged[several] = [self.gates.any_of(inputs.row(kind).tolist()) for kind in several.tolist()]
         return merged
+
+    def stored_ids(self, ids: Ids) -> Ids:
+        """With each value that varies replaced by the stored facts' one. Those that have none share an id."""
+        varying = np.array([own in self.numeric_gates for own in ids.tolist()], bool).nonzero()[0]
+        if not len(varying):
+            return ids
+        values = np.concatenate(
+            as_stored(self.gates, [self.numeric_gates[own] for own in ids[varying].tolist()]), axis=1
+        )
+        are_values, ids = quantities.are_values(values), ids.copy()
+        ids[varying[are_values]] = self.domain.ids(values[:, are_values])
+        ids[varying[~are_values]] = self.domain.append(quantities.of_value(None))
+        return ids
 
     def _promises(self, table: Table) -> Floats:
         return np.fromiter(map(self.gates.promise.__getitem__, table[GATE].tolist()), np.float64, table.size)
@@ -198,7 +220,9 @@ class Grounder(TableEvaluator):
 
         kept = (is_open[owners] & (varies | taken_in(literal.function, values))).nonzero()[0]
         members, by_group = bindings.take(kept), Sets.from_pairs(owners[kept], np.arange(len(kept)), groups.size)
-        amounts = np.array([] if literal.function == "count" else self._numeric(literal.variables[0], members), np.int64)
+        amounts = np.array(
+            [] if literal.function == "count" else self._numeric(literal.variables[0], members), np.int64
+        )
         totals = []
         for group in is_open.nonzero()[0].tolist():
             own = by_group.row(group)
@@ -206,7 +230,9 @@ class Grounder(TableEvaluator):
             totals.append(self.gates.add(total))
             gates[group] = TRUE if literal.function in ("count", "sum") else self.gates.any_of(total.members)
         ids[is_open] = self._varying_ids(totals)
-        return self.summarising(groups.having(literal.result, ids).having(GATE, gates), bindings, owners).where(gates != FALSE)
+        return self.summarising(groups.having(literal.result, ids).having(GATE, gates), bindings, owners).where(
+            gates != FALSE
+        )
 
     def summarising(self, groups: Table, bindings: Table, owners: Ids) -> Table:
         """A subclass may note here which bindings each group has."""
@@ -261,7 +287,9 @@ class Grounder(TableEvaluator):
         computed = [term for term in atom.terms if isinstance(term, Computed)]
         if self.numeric_gates and any(term in table.columns or computed.count(term) > 1 for term in computed):
             hint = f"Give each its own variable, and write N = M. {_WITHOUT_DOUBTS}"
-            raise UnsupportedQuery("no probability is computed for rules that share an uncertain value", atom.span, hint)
+            raise UnsupportedQuery(
+                "no probability is computed for rules that share an uncertain value", atom.span, hint
+            )
         return self.on_derived(super().recall(atom, store, table, may_scan), atom, store)
 
     def on_derived(self, table: Table, atom: Derived, store: Store) -> Table:

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from folq.backends.protocol import LinkScorer
+from folq.backends.model import Model
+from folq.backends.protocol import LinkBackend, LinkScorer
 from folq.engine.confidences import Links, StoredFacts
 from folq.engine.rules.gates import FALSE, TRUE, Fact, Gates
+from folq.engine.search.scores import default_beam
 from folq.graph.directions import inverse
+from folq.graph.graph import Graph
 from folq.graph.sets import Floats, Ids, Mask, Sets, distinct
 
 _BEAMS_OF_SOURCES = 32
@@ -18,6 +21,13 @@ _TOLERANCE = 0.001
 class Predictor(NamedTuple):
     scorer: LinkScorer
     beam: int
+
+
+def predictor_of(model: Model | None, graph: Graph, beam: int | None) -> Predictor | None:
+    """None unless the model scores single links."""
+    if model is None or not isinstance(model.backend, LinkBackend):
+        return None
+    return Predictor(model.link_scorer(model.backend, graph, graph.edges()), beam or default_beam(len(graph.entities)))
 
 
 class PossibleLinks:
@@ -87,7 +97,9 @@ class PossibleLinks:
         self.has_unscored_sources |= count < len(order)
         return np.sort(order[:count])
 
-    def _predicted(self, sources: Ids, relation: int, promises: Floats, predictor: Predictor) -> tuple[Ids, Ids, Floats]:
+    def _predicted(
+        self, sources: Ids, relation: int, promises: Floats, predictor: Predictor
+    ) -> tuple[Ids, Ids, Floats]:
         is_new: Mask = np.array([(source, relation) not in self._likeliest for source in sources.tolist()], bool)
         chosen = sources[is_new][self._affordable(sources[is_new], relation, promises[is_new], predictor)]
         relations = np.full(len(chosen), relation)

@@ -130,7 +130,9 @@ class Resolution:
             self.arguments.append((graph.entity_names.ids[name], argument))
         return name
 
-    def _stored_arguments(self, leaf: Leaf, position: int, clause: Clause, seen: set[tuple[Predicate, int]]) -> Iterator[int]:
+    def _stored_arguments(
+        self, leaf: Leaf, position: int, clause: Clause, seen: set[tuple[Predicate, int]]
+    ) -> Iterator[int]:
         """The arguments of stored relations that this one leads to, through rules and equalities."""
         if isinstance(leaf, Atom):
             forward = directed(self._graph.relation_names.ids[self._stored_name(leaf)])

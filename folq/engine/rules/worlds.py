@@ -10,7 +10,20 @@ import numpy as np
 
 from folq.compiler.rules.components import components
 from folq.engine.rules.aggregates import aggregate_in_worlds
-from folq.engine.rules.gates import AllOf, AnyOf, AtLeast, Calculation, Fact, Gate, Gates, Negation, Number, Test, Total, inputs_of
+from folq.engine.rules.gates import (
+    AllOf,
+    AnyOf,
+    AtLeast,
+    Calculation,
+    Fact,
+    Gate,
+    Gates,
+    Negation,
+    Number,
+    Test,
+    Total,
+    inputs_of,
+)
 from folq.graph import quantities
 from folq.graph.sets import Mask
 
@@ -43,7 +56,11 @@ class Cone:
     def in_worlds(self, facts: Mapping[int, int], count: int) -> dict[int, Any]:
         """Each gate's bits or, if it is numeric, its values; given the bits of the facts."""
         every = (1 << count) - 1
-        given = {number: every * holds for component in self.components if (holds := self.settled.get(number := component[0])) is not None}
+        given = {
+            number: every * holds
+            for component in self.components
+            if (holds := self.settled.get(number := component[0])) is not None
+        }
         return self._evaluated({**facts, **given}, lambda gate, values: _in_worlds(gate, values, count, every))
 
     def certainties(self) -> dict[int, bool]:
