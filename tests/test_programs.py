@@ -19,11 +19,19 @@ from folq.language.printing import show, show_rule
 SEED = int(os.environ.get("FOLQ_TEST_SEED", "0"))
 
 
-def programs(seed, count, is_plain=False):
+def programs(seed, count, is_plain=False, longest=700):
     rng = random.Random(f"{SEED} {seed}")
-    for _ in range(count):
+    while count:
         program = Drawer(rng, is_plain).program()
-        yield rng, program, folq.query(text_of(program))
+        if len(text := text_of(program)) > longest:  # The naive evaluator would take long.
+            continue
+        try:
+            query = folq.query(text)
+        except folq.QuerySyntaxError as error:
+            assert "says nothing about" in error.message, text
+            continue
+        yield rng, program, query
+        count -= 1
 
 
 @pytest.mark.parametrize("is_cramped", [False, True])
@@ -112,7 +120,7 @@ def test_sparql_agrees_with_pyoxigraph():
 @pytest.mark.parametrize("has_model", [False, True])
 def test_scores_are_the_weight_of_the_worlds_that_have_the_row(has_model):
     doubted = 0
-    for rng, program, query in programs(f"worlds {has_model}", 45):
+    for rng, program, query in programs(f"worlds {has_model}", 60, longest=350):
         facts = random_facts(rng)
         links = sorted(fact for fact in facts if len(fact) == 3)
         confidences = {

@@ -115,6 +115,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add_training_arguments(table)
     add("demo", lambda _: demo(), "hide some facts about the world, train, and see them come back", graph=False)
 
+    for subparser in (ask, shell, explain, sparql):
+        subparser.add_argument("--rules", action="append", default=[], metavar="FILE", help="rules for every query")
     for subparser in (ask, sparql):
         subparser.add_argument("--param", type=pair, action="append", default=[], metavar="K=V", help="the value of $K")
     for subparser in (ask, shell, evaluate):
