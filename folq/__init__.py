@@ -1,6 +1,7 @@
 """First-order-logic queries over incomplete knowledge graphs."""
 
 from folq.api.answers import Answer, Answers
+from folq.api.completing import complete
 from folq.api.distribution import distributed
 from folq.api.evaluating import Evaluation, LinkEvaluation, evaluate, evaluate_links, report
 from folq.api.graph import Graph, load
@@ -47,6 +48,7 @@ __all__ = [
     "UnknownName",
     "UnsupportedQuery",
     "answer_all",
+    "complete",
     "distributed",
     "evaluate",
     "evaluate_links",

@@ -8,11 +8,13 @@ from typing import Any
 from attrs import asdict
 
 import folq
+from folq.api.completing import DEFAULT_FACTS
 from folq.api.evaluating import STORED_FACTS
 from folq.api.queries import check_top
 from folq.api.sampling import sample
 from folq.cli.ask import run_ask
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
+from folq.cli.complete import run_complete
 from folq.cli.demo import demo
 from folq.cli.output import print_data
 from folq.cli.reproduce import reproduce
@@ -35,6 +37,7 @@ _EXAMPLES = {
         "folq sample world | folq ask world - --format json",
     ],
     "shell": ["folq shell world --model world-model"],
+    "complete": ["folq complete world --model world-model --relation borders --top 20 --format csv"],
     "info": ["folq info world", "folq info world --name Brazil"],
     "eval": ["folq eval world --model world-model --report report.html"],
     "rules": ["folq rules world-model --relation city_in --top 5"],
@@ -78,6 +81,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     shell = add(
         "shell", lambda options: run_shell(options), "ask queries one after another, with completion and history"
     )
+    complete = add("complete", run_complete, "list the likeliest missing facts, with their evidence")
+    complete.add_argument("--model", metavar="DIR", required=True, help="a fuzzy model, from folq-train")
+    complete.add_argument("--relation", action="append", metavar="R", help="only its facts; may be repeated")
+    complete.add_argument(
+        "--top", type=int, default=DEFAULT_FACTS, metavar="N", help="most facts (default: %(default)s)"
+    )
+    complete.add_argument("--format", choices=("table", *WRITERS), default="table")
     evaluate = add("eval", _evaluate, "measure a model on held-out facts")
     evaluate.add_argument("--split", choices=EVALUATED_SPLITS, help="default: test, or valid if there is none")
     evaluate.add_argument("--stored", choices=STORED_FACTS, default="train", help="facts that a backend may consult")
@@ -120,6 +130,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subparser.add_argument(
             "--caution", type=float, default=1, metavar="C", help="times the odds of what `not` excludes"
         )
+    for subparser in (ask, shell, complete, evaluate):
         subparser.add_argument("--device", metavar="D", help="default: CUDA if present")
     for subparser in (ask, shell, evaluate, explain):
         subparser.add_argument("--union", choices=UNIONS, default="dnf", help="how `or` is lowered")

@@ -20,7 +20,7 @@ from folq.engine.search.lineage import SearchLineage
 from folq.engine.search.links import ScoredLinks
 from folq.engine.search.refinement import refined
 from folq.engine.search.repeats import may_repeat
-from folq.engine.search.scores import QUERY, Search, Setting, default_beam
+from folq.engine.search.scores import QUERY, Search, Setting, choose_beam
 from folq.engine.search.tuples import best_tuples
 from folq.engine.top_k import TopK, top_k
 from folq.graph.graph import Graph
@@ -37,8 +37,8 @@ class DenseEvaluator(Evaluator):
         super().__init__(graph, stored, caution)
         self._arrays = scorer.arrays
         self._order = graph.entity_names.sort_keys
-        width = beam or default_beam(stored.entity_count)
-        self._setting = Setting(ScoredLinks(self._facts, scorer), self._order, width, caution)
+        width, least_share = choose_beam(beam, stored.entity_count)
+        self._setting = Setting(ScoredLinks(self._facts, scorer), self._order, width, least_share, caution)
         self.why_approximate = (
             f"some scores are estimates, or a beam of {width} limited the predictions; a wider one may change them"
         )

@@ -29,6 +29,8 @@ from folq.language.syntax import Variable
 QUERY = Variable("(query)")
 """The column of a batch's bindings that numbers its queries."""
 TOLERANCE = 0.001
+_BEAM_CELLS, _NARROWEST_BEAM, _WIDEST_BEAM = 1 << 18, 16, 64
+_LEAST_SHARE = 0.005
 _FAN = 8
 """A variable is fixed to this many beams of values, and the beam below it is this many times narrower."""
 _CHEAP_CELLS = 1 << 19
@@ -38,9 +40,12 @@ _KNOWN_CELLS = 1 << 24
 _CACHE_MEGABYTES = 64
 
 
-def default_beam(entity_count: int) -> int:
-    """Wider in a small graph, where a source costs less."""
-    return min(64, max(16, _CHEAP_CELLS // max(1, entity_count)))
+def choose_beam(asked: int | None, entity_count: int) -> tuple[int, float]:
+    """A `Setting`'s width and least share. By default they are generous in a small graph, where a source costs less."""
+    width = _BEAM_CELLS // max(1, entity_count)
+    if asked or width >= _WIDEST_BEAM:
+        return asked or _WIDEST_BEAM, 0
+    return max(_NARROWEST_BEAM, width), _LEAST_SHARE
 
 
 @frozen(eq=False)
@@ -51,6 +56,8 @@ class Setting:
     order: Ids
     """Each entity's place by name, which breaks ties."""
     width: int
+    least_share: float
+    """A source stays out of the beam if its priority is less than this share of the best one's."""
     caution: float
 
 
@@ -156,7 +163,7 @@ class Search:
         if node.slot not in rows.columns:  # One prior serves every row.
             relations = relations[:1]
         priors = self.arrays.xp.stack([self.links.scorer.source_prior(r) for r in relations.tolist()])
-        owners, sources = self._best(weights * priors, self.width_at(node))
+        owners, sources = self._best(weights * priors, self.width_at(node), self.setting.least_share)
         chosen = self.arrays.to_numpy(weights[owners, sources])
         self._leave_out(rows, self.arrays.sums(weights) - np.bincount(owners, chosen, rows.size))
         return owners, sources, chosen
@@ -168,11 +175,13 @@ class Search:
         lineage = UncertainLineage(self.links.stored, self.constants, self.setting.caution)
         return lineage.probabilities(claims).astype(np.float32)
 
-    def _best(self, priorities: Rows, count: int) -> tuple[Ids, Ids]:
+    def _best(self, priorities: Rows, count: int, least_share: float = 0) -> tuple[Ids, Ids]:
         """(row, entity) for the `count` of highest priority above 0 in each row, best first."""
         owners, entities, values = self.arrays.leading(priorities, count, ABOVE_ZERO)
         chosen = best_of_each(owners, values, self.order[entities], count)
-        return owners[chosen], entities[chosen]
+        owners, entities, values = owners[chosen], entities[chosen], values[chosen]
+        kept = values >= least_share * values[owners.searchsorted(owners)]
+        return owners[kept], entities[kept]
 
     def _leave_out(self, rows: Bindings, masses: Any) -> None:
         """For each row, the total score of the entities that were not followed."""
