@@ -1,12 +1,60 @@
 """The fuzzy backend: a link predictor, as the engine meets it."""
 
+import copy
+from typing import Any
+
+import torch
+
+from folq.backends.fuzzy.calibrator import Calibrator
+from folq.backends.fuzzy.feature_names import FeatureNames
 from folq.backends.fuzzy.links import PredictedLinks
-from folq.backends.fuzzy.predictor import LinkPredictor
-from folq.backends.protocol import LinkBackend, LinkScorer
+from folq.backends.fuzzy.migration import from_format_1
+from folq.backends.fuzzy.predictor import Learned
+from folq.backends.protocol import LinkBackend, Scores
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
+from folq.graph.types import Types
 
 
-class Fuzzy(LinkPredictor, LinkBackend):
-    def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> LinkScorer:
-        return PredictedLinks(self, stored, entity_ids, relation_ids)
+class Fuzzy(Learned, LinkBackend):
+    earlier: Learned | None
+    """What it had learned before it learned the facts that were held out. The vectors have 16 bits."""
+
+    def __init__(
+        self,
+        entities: int,
+        directions: int,
+        dim: int,
+        hidden: int,
+        rules: int,
+        profiled: int,
+        features: dict[str, list[str]],
+        earlier_rules: int | None = None,
+    ) -> None:
+        """`features` holds the fields of `FeatureNames`."""
+        super().__init__(entities, directions, dim, rules, profiled)
+        names = FeatureNames(**features)
+        names.check_known()
+        self.calibrator = Calibrator(directions, hidden, names)
+        self.earlier = None
+        if earlier_rules is not None:
+            self.earlier = Learned(entities, directions, dim, earlier_rules, profiled, torch.float16)
+
+    @classmethod
+    def upgrade(cls, version: int, sizes: dict[str, Any], tensors: dict[str, Any]) -> None:
+        if version == 1:
+            from_format_1(sizes, tensors)
+
+    def before_held_out(self) -> Fuzzy:
+        if self.earlier is None:
+            return self
+        before = copy.copy(self)
+        before._buffers = dict(self._buffers)  # A shallow copy would share the dictionary.
+        before.take(self.earlier)
+        return before
+
+    def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types) -> PredictedLinks:
+        return PredictedLinks(self, self.calibrator, stored, entity_ids, relation_ids, types)
+
+    def vectors(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Scores:
+        return self.link_scorer(stored, entity_ids, relation_ids, Types()).vectors()

@@ -1,15 +1,18 @@
 """The network that turns features into the log odds that an absent link is true."""
 
+import math
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 
 from folq.backends.fuzzy.feature_names import FeatureNames
+from folq.backends.fuzzy.features import LinkFeatures
 
-_RELATION_WIDTH = 16
-_PAIRS_AT_ONCE = 1 << 13  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
+_RELATION_WIDTH, _ROLE_HIDDEN = 8, 16
+_LINKS_AT_ONCE = 1 << 12  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
+_FIRST_SLOPE, _FIRST_GAIN, _FIRST_OFFSET = 0.6, 6.0, -3.0
 
 
 class Standardise(nn.Module):
@@ -38,41 +41,57 @@ def _network(*widths: int) -> nn.Sequential:
 
 
 class Calibrator(nn.Module):
-    """Untrained, it shares a rough number of missing targets out by the vectors' softmax. It learns corrections.
+    """It looks at a fact from each end in turn and takes the mean, so neither end comes first.
 
-    A candidate goes through the whole network. Every other target costs one multiplication and two additions.
+    Untrained, it shares a rough number of missing targets out by the vectors and the rules. It learns corrections.
     """
 
     def __init__(self, directions: int, hidden: int, features: FeatureNames) -> None:
         super().__init__()
         self.features = features
-        self._log_missing = features.source.index("log_missing")
-        self._log_share = features.pair.index("log_share")
         self.relations = nn.Parameter(torch.zeros(directions, _RELATION_WIDTH))
-        self.source_scale = Standardise(len(features.source))
+        self.end_scale = Standardise(len(features.end))
         self.pair_scale = Standardise(len(features.pair))
-        self.target_scale = Standardise(len(features.target))
-        self.source = nn.Linear(len(features.source) + _RELATION_WIDTH, hidden)
-        self.pair = nn.Linear(len(features.pair), hidden, bias=False)
-        self.candidate = _network(hidden, hidden // 2, 1)
-        self.other_source = _network(len(features.source), 16, 2)
-        self.other_target = _network(len(features.target), 16, 1)
+        self.network = _network(2 * len(features.end) + len(features.pair) + _RELATION_WIDTH, hidden, hidden // 2, 1)
+        self.role_scale = Standardise(len(features.role))
+        self.role = _network(len(features.role), _ROLE_HIDDEN, 1)
+        self.log_weights = nn.Parameter(torch.zeros(2))
 
-    def about(self, sources: Tensor, relations: Tensor) -> Tensor:
-        return torch.cat([self.source_scale(sources), self.relations[relations]], 1)
+    def forward(self, links: LinkFeatures) -> Tensor:
+        starts = range(0, max(1, len(links.pairs)), _LINKS_AT_ONCE)
+        return torch.cat([self._log_odds(links.take(slice(start, start + _LINKS_AT_ONCE))) for start in starts])
 
-    def candidates(self, sources: Tensor, relations: Tensor, owners: Tensor, pairs: Tensor) -> Tensor:
-        about, corrections = self.source(self.about(sources, relations)), []
-        size = _PAIRS_AT_ONCE if pairs.is_cpu else 64 * _PAIRS_AT_ONCE
-        for own, features in zip(owners.split(size), pairs.split(size), strict=True):
-            hidden = about.index_select(0, own) + self.pair(self.pair_scale(features))
-            corrections.append(self.candidate(nn.functional.silu(hidden))[:, 0])
-        return sources[owners, self._log_missing] + pairs[:, self._log_share] + torch.cat(corrections)
+    def rough(self, links: LinkFeatures) -> Tensor:
+        """An estimate that is cheap for a whole row: a weighted score and strength, and an offset for each end."""
+        slope, gain = self.rough_weights()
+        offsets = self.offsets(links.ends[..., list(map(self.features.end.index, self.features.role))]).sum(1)
+        strength = links.pairs[:, self.features.pair.index("strength")]
+        return slope * links.ends[..., self.features.end.index("score")].mean(1) + gain * strength + offsets
 
-    def line(self, sources: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
-        """For the other targets of each row: an offset, and the slope on their log share."""
-        offset, slope = self.other_source(self.source_scale(sources)).T
-        return sources[:, self._log_missing] + offset, (0.1 * slope).exp()
+    def rough_weights(self) -> tuple[Tensor, Tensor]:
+        slope, gain = self.log_weights.exp()
+        return _FIRST_SLOPE * slope, _FIRST_GAIN * gain
 
-    def target_offsets(self, targets: Tensor) -> Tensor:
-        return self.other_target(self.target_scale(targets))[:, 0]
+    def offsets(self, roles: Tensor) -> Tensor:
+        correction: Tensor = self.role(self.role_scale(roles))[..., 0]
+        return _FIRST_OFFSET + _log_missing(roles, self.features.role) / 2 + correction
+
+    def _log_odds(self, links: LinkFeatures) -> Tensor:
+        ends = self.end_scale(links.ends)
+        pairs = self.pair_scale(links.pairs)[:, None].expand(-1, 2, -1)
+        relations = nn.functional.embedding(links.relations, self.relations)
+        corrections: Tensor = self.network(torch.cat([ends, ends.flip(1), pairs, relations], 2))[..., 0]
+        return (self._first_guess(links.ends) + corrections).mean(1)
+
+    def _first_guess(self, ends: Tensor) -> Tensor:
+        names = self.features.end
+        has_vectors = ends[..., names.index("has_vector")].prod(1, keepdim=True)
+        by_vectors = torch.where(has_vectors > 0, ends[..., names.index("log_share")], math.log(1e-3))
+        by_rules = (ends[..., names.index("log_rule_chance")].exp() - 1e-4).clamp(min=0)
+        return _log_missing(ends, names) + (by_vectors.exp() + by_rules + 1e-12).log()
+
+
+def _log_missing(features: Tensor, names: list[str]) -> Tensor:
+    """Roughly how many targets a source lacks."""
+    degree, likely = features[..., names.index("log_degree")], features[..., names.index("presence_profile")]
+    return (0.1 * (degree.expm1() + likely.clamp(0, 1) + 0.01)).log()

@@ -6,17 +6,19 @@ and add that name to `LATEST`. Saved models go on getting the columns that they 
 
 from attrs import astuple, frozen
 
+from folq.backends.fuzzy.ends import NORMALISERS, ROLE
+from folq.backends.fuzzy.walks import END_CHANNELS, PAIR_CHANNELS
 from folq.errors import ModelError
 
 
 @frozen
 class FeatureNames:
-    source: list[str]
-    """Of a row: a source and a relation."""
+    role: list[str]
+    """Of an entity and a directed relation. The rough estimate takes these."""
+    end: list[str]
+    """Of a fact, as one of its ends sees it. The network takes them for both."""
     pair: list[str]
-    """Of a row and one of its candidates."""
-    target: list[str]
-    """Of any other target, whatever the source."""
+    """Of a fact, and the same from both its ends."""
 
     def check_known(self) -> None:
         for names, known in zip(astuple(self), astuple(LATEST), strict=True):
@@ -25,45 +27,9 @@ class FeatureNames:
                 raise ModelError(message, hint="Upgrade folq.")
 
 
-_ROLE = [
-    "log_degree",
-    "presence_profile",
-    "degree_profile",
-    "has_relation",
-    "log_total_degree",
-    "log_relation_count",
-    "vector_norm",
-]
-VERSION_1 = FeatureNames(
-    source=[
-        "log_missing",
-        *_ROLE,
-        "log_absent_total",
-        "log_top_share",
-        "log_stored_mass",
-        "mean_stored_score",
-        "log_total_rule_chance",
-        "log_relation_size",
-        "log_fan_out",
-        "log_fan_in",
-    ],
-    pair=[
-        "log_share",
-        "log_rule_paths",
-        "log_rule_chance",
-        "log_rule_chance_back",
-        "log_best_precision",
-        "inverse_score",
-        "similarity_to_stored",
-        "similarity_to_source",
-        "log_direct_links",
-        "has_direct_link",
-        "is_source",
-        *(f"log_rule_{measure}_{length}" for length in (1, 2, 3) for measure in ("paths", "chance", "chance_back")),
-        *_ROLE,
-    ],
-    target=_ROLE,
+LATEST = FeatureNames(
+    role=list(ROLE),
+    end=[*ROLE, *NORMALISERS, *(f"log_{name}" for name in END_CHANNELS), "score", "log_share", "score_over_stored"],
+    pair=["strength", *(f"log_{name}" for name in PAIR_CHANNELS[1:]), "is_loop", "similarity"],
 )
-"""What a model takes if it records no names."""
-LATEST = VERSION_1
 """All that can be computed, and what a new model takes."""

@@ -1,54 +1,71 @@
-"""A fuzzy model meeting a graph: the probability of each absent link, a row at a time, on demand."""
+"""A fuzzy model meeting a graph: the probability of each absent link, a row at a time, on demand.
 
+Every link gets the calibrator's rough estimate, which is the same from both ends. All that it puts above a threshold
+go through the whole network. So do the next best of a row, to put them in order, but they stay below 0.01.
+"""
+
+import copy
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from folq.backends.cache import ArrayCache
 from folq.backends.devices.arrays import arrays_of
-from folq.backends.devices.hardware import upload
 from folq.backends.devices.tensors import as_rows
+from folq.backends.fuzzy.calibrator import Calibrator
+from folq.backends.fuzzy.ends import Table
 from folq.backends.fuzzy.features import FeatureExtractor
-from folq.backends.fuzzy.predictor import LinkPredictor
-from folq.backends.protocol import Rows
+from folq.backends.fuzzy.plausibility import Plausibility
+from folq.backends.fuzzy.predictor import Learned
+from folq.backends.fuzzy.walks import choose_candidates
+from folq.backends.protocol import Rows, Scores
 from folq.errors import ModelError
-from folq.graph.directions import directed, relation_of
+from folq.graph.directions import directed, inverse, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
+from folq.graph.types import Types
 
 _CACHE_MEGABYTES = 384  # For each of rows, priors and offsets.
 _LEAST_LOG_ODDS, _MOST_LOG_ODDS = -25.0, 6.9  # No prediction is impossible, and none shows as 1.000.
+_THRESHOLD, _MOST_BELOW_THRESHOLD = math.log(1e-3), math.log(0.01)
+_CANDIDATES = 128  # And as many again as the row has stored targets.
 _TARGETS_AT_ONCE = 1 << 15
 
 
 class PredictedLinks:
     """It takes and gives the graph's ids, and computes in the model's, so that the graph's order cannot matter."""
 
-    def __init__(self, predictor: LinkPredictor, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> None:
+    def __init__(
+        self, learned: Learned, calibrator: Calibrator, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types
+    ) -> None:
         """The ids are the model's for each of the graph's names, or -1."""
-        known, directions = len(predictor.entity_vectors), len(predictor.relation_vectors)
+        known, directions = len(learned.entity_vectors), len(learned.relation_vectors)
         self._entities = np.where(entity_ids < 0, known + (entity_ids < 0).cumsum() - 1, entity_ids)
         self._relations = directed(relation_ids[:, None], np.arange(2)).ravel()
         self._aligned = np.array_equal(self._entities, np.arange(max(known, len(entity_ids))))
         if not (self._aligned and np.array_equal(self._relations, np.arange(directions))):
             entity_count = known + int((entity_ids < 0).sum())
             stored = stored.renumbered(self._entities, relation_ids, entity_count, relation_of(directions))
-        self._extractor, self._calibrator = FeatureExtractor(predictor, stored), predictor.calibrator
-        self._device = predictor.entity_vectors.device
+        self._extractor = FeatureExtractor(learned, calibrator.features, stored)
+        self._calibrator = copy.deepcopy(calibrator).cpu()  # Only the vectors' products are worth a device.
+        self._plausibility = Plausibility(stored, types.renumbered(self._entities))
         self._rows, self._priors, self._offsets = (ArrayCache(_CACHE_MEGABYTES) for _ in range(3))
-        self._nothing = as_rows(torch.zeros(len(entity_ids), device=self._device))
+        self._nothing = as_rows(torch.zeros(len(entity_ids), device=learned.entity_vectors.device))
         self.arrays = arrays_of(self._nothing)
-        self._columns = self.arrays.to_device(self._entities)
+
+    def vectors(self) -> Scores:
+        return self._extractor.table.numpy()[self._entities]
 
     def source_prior(self, relation: int) -> Rows:
         if (own := int(self._relations[relation])) < 0:
             return self._nothing
         if (prior := self._priors.get(own)) is None:
-            prior = self._priors.keep(
-                own, self._in_graph_order(self.arrays.to_device(self._extractor.source_prior(own)))
-            )
+            prior = self._extractor.ends.prior(np.arange(self._extractor.edges.entity_count), own)
+            prior = self._priors.keep(own, self._for_graph(prior * np.exp(self._plausibility.penalties(own))))
         return prior
 
     def rows(self, sources: Ids, relations: Ids) -> Iterator[Rows]:
@@ -57,36 +74,54 @@ class PredictedLinks:
             wanted = keys[start : start + self._extractor.rows_at_once]
             rows = {key: self._nothing if key[1] < 0 else self._rows.get(key) for key in wanted}
             if lacking := [key for key, row in rows.items() if row is None]:
-                for key, row in zip(lacking, self._predict(*np.array(lacking).T.copy()), strict=True):
-                    rows[key] = self._rows.keep(key, self._in_graph_order(row))
+                for key, row in zip(lacking, self.predict(*np.array(lacking).T.copy()), strict=True):
+                    rows[key] = self._rows.keep(key, self._for_graph(row))
             yield from (rows[key] for key in wanted)
 
-    def _in_graph_order(self, row: Rows) -> Rows:
-        """Always a copy."""
-        return row + 0 if self._aligned else self.arrays.columns(row, self._columns)
-
     @torch.no_grad()
-    def _predict(self, sources: Ids, relations: Ids) -> Rows:
-        rows = self._extractor.describe(sources, relations)
-        about, pairs, relation_ids, owners, candidates = (
-            upload(array, self._device)
-            for array in (rows.sources.numpy(), rows.pairs.numpy(), relations, rows.owners, rows.candidates)
-        )
-        offsets, slopes = self._calibrator.line(about, relation_ids)
-        odds = rows.log_shares.mul_(slopes[:, None]).add_(offsets[:, None])
-        for start, end in pairwise([0, *(np.diff(relations).nonzero()[0] + 1).tolist(), len(relations)]):
-            odds[start:end] += self._target_offsets(int(relations[start]))
-        odds[owners, candidates] = self._calibrator.candidates(about, relation_ids, owners, pairs)
-        if odds.sum().isnan():
-            raise ModelError("the fuzzy model gives NaN scores", hint="It has diverged. Train it again.")
-        return as_rows(odds.clamp_(_LEAST_LOG_ODDS, _MOST_LOG_ODDS).sigmoid_())
+    def predict(self, sources: Ids, relations: Ids) -> Scores:
+        """[rows, entities], in the model's ids and with no cache, for at most `rows_at_once` rows."""
+        extractor, calibrator = self._extractor, self._calibrator
+        slope, gain = map(float, calibrator.rough_weights())
+        odds = extractor.scores(sources, relations, slope).numpy()
+        own_offsets = calibrator.offsets(extractor.roles(sources, relations)).numpy()
+        runs = list(pairwise([0, *(np.diff(relations).nonzero()[0] + 1).tolist(), len(relations)]))
+        for start, end in runs:
+            relation = int(relations[start])
+            odds[start:end] += self._target_offsets(inverse(relation))
+            own_offsets[start:end] += self._plausibility.penalties(relation, sources[start:end])
+        odds += own_offsets[:, None]
+        extractor.rule_out(odds, sources, relations)
 
-    def _target_offsets(self, relation: int) -> torch.Tensor:
+        wanted = _CANDIDATES + extractor.edges.follow(sources, relations).counts
+        links = extractor.walk(choose_candidates, sources, relations, odds, gain, _THRESHOLD, wanted)
+        owners, targets, _ = links
+        refined = calibrator(extractor.describe(sources, relations, links)).numpy()
+        for start, end in runs:
+            relation, own = int(relations[start]), slice(*owners.searchsorted([start, end]))
+            refined[own] += self._plausibility.penalties(relation, sources[owners[own]])
+            refined[own] += self._plausibility.penalties(inverse(relation), targets[own])
+        capped = -np.logaddexp(-refined, -_MOST_BELOW_THRESHOLD)
+        odds[owners, targets] = np.where(odds[owners, targets] > _THRESHOLD, refined, capped)
+
+        probabilities: Tensor = torch.from_numpy(odds).clamp_(_LEAST_LOG_ODDS, _MOST_LOG_ODDS).sigmoid_()
+        if probabilities.sum().isnan():
+            raise ModelError("the fuzzy model gives NaN scores", hint="It has diverged. Train it again.")
+        return probabilities.numpy()
+
+    @property
+    def rows_at_once(self) -> int:
+        return self._extractor.rows_at_once
+
+    def _for_graph(self, row: Table) -> Rows:
+        """A copy in the graph's order, on the model's device."""
+        return self.arrays.to_device(row.copy() if self._aligned else row.take(self._entities))
+
+    def _target_offsets(self, relation: int) -> Table:
+        """For every entity, as a source of the relation."""
         if (offsets := self._offsets.get(relation)) is None:
             everyone = np.arange(self._extractor.edges.entity_count)
             parts = np.split(everyone, everyone[_TARGETS_AT_ONCE::_TARGETS_AT_ONCE])  # Each fits in a CPU's cache.
-            features = (
-                upload(self._extractor.describe_targets(relation, part).numpy(), self._device) for part in parts
-            )
-            offsets = self._offsets.keep(relation, torch.cat(list(map(self._calibrator.target_offsets, features))))
-        return offsets
+            learned = torch.cat([self._calibrator.offsets(self._extractor.roles(part, relation)) for part in parts])
+            offsets = self._offsets.keep(relation, learned.numpy() + self._plausibility.penalties(relation))
+        return np.asarray(offsets)

@@ -1,47 +1,75 @@
-"""What a fuzzy model stores."""
+"""What is learned from the facts themselves: vectors, path rules and profiles."""
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from folq.backends.fuzzy.calibrator import Calibrator
-from folq.backends.fuzzy.feature_names import VERSION_1, FeatureNames
 from folq.backends.fuzzy.validation import check_indices
-from folq.backends.fuzzy.walks import LONGEST_RULE, MEASURES
+from folq.backends.fuzzy.walks import LONGEST_RULE, WEIGHTS
+from folq.graph.directions import inverse
+from folq.graph.sets import Ids
 
 
-class LinkPredictor(nn.Module):
+class PathRules(NamedTuple):
+    """The fields are those of `Learned`."""
+
+    relations: Ids
+    steps: Ids
+    weights: NDArray[np.float32]
+    support: Ids
+
+    def both_ways(self) -> PathRules:
+        """With each rule also as the other end of its relation walks it, and sorted."""
+        mirrored = inverse(self.relations), reverse(self.steps), np.roll(self.weights, WEIGHTS, 1), self.support
+        rules = PathRules(*map(np.concatenate, zip(self, mirrored, strict=True)))
+        order = np.lexsort((*rules.steps.T[::-1], rules.relations))
+        return PathRules(*(field[order] for field in rules))
+
+
+def reverse(steps: Ids) -> Ids:
+    """The same paths, from their other end."""
+    places = (steps >= 0).sum(1, keepdims=True) - 1 - np.arange(steps.shape[1])
+    return np.where(places >= 0, inverse(np.take_along_axis(steps, places, 1)), -1)
+
+
+class Learned(nn.Module):
     entity_vectors: Tensor
     relation_vectors: Tensor
     rule_relations: Tensor
+    """Directed. Every rule is there for both directions."""
     rule_steps: Tensor
     """Directed relations, then -1."""
     rule_weights: Tensor
-    """One for each measure, then the share of the rule's paths that end in a stored target."""
+    """One for each measure, then the precision: the share of the rule's paths from a source of the relation that end
+    in a stored target. Then the same four from the other end."""
+    rule_support: Tensor
+    """About how many stored facts have such a path. It is 0 where a model of format 1 did not record it."""
+    reach: Tensor
+    """The most steps that nearness counts."""
     profiled: Tensor
     """Each directed relation's place in `profiles`. The rarest share the last, which is all zeros."""
     profiles: Tensor
     """[2, relation, other relation]: how well an entity's other relations foretell each one."""
 
     def __init__(
-        self,
-        entities: int,
-        directions: int,
-        dim: int,
-        hidden: int,
-        rules: int,
-        profiled: int,
-        features: dict[str, list[str]] | None = None,
+        self, entities: int, directions: int, dim: int, rules: int, profiled: int, dtype: torch.dtype = torch.float32
     ) -> None:
-        """`features` holds the fields of `FeatureNames`."""
         super().__init__()
-        names = FeatureNames(**features) if features else VERSION_1
-        names.check_known()
-        self.register_buffer("entity_vectors", torch.empty(entities, dim))
+        self.register_buffer("entity_vectors", torch.empty(entities, dim, dtype=dtype))
         self.register_buffer("relation_vectors", torch.empty(directions, dim))
         self.register_buffer("rule_relations", torch.empty(rules, dtype=torch.int64))
         self.register_buffer("rule_steps", torch.empty(rules, LONGEST_RULE, dtype=torch.int64))
-        self.register_buffer("rule_weights", torch.empty(rules, MEASURES + 1))
+        self.register_buffer("rule_weights", torch.empty(rules, 2 * WEIGHTS))
+        self.register_buffer("rule_support", torch.empty(rules, dtype=torch.int64))
+        self.register_buffer("reach", torch.empty((), dtype=torch.int64))
         self.register_buffer("profiled", torch.empty(directions, dtype=torch.int64))
         self.register_buffer("profiles", torch.empty(2, profiled, profiled))
-        self.calibrator = Calibrator(directions, hidden, names)
         self.register_load_state_dict_post_hook(check_indices)
+
+    def take(self, other: Learned) -> None:
+        """Share all that the other has learned."""
+        for name, tensor in other.named_buffers(recurse=False):
+            setattr(self, name, tensor)

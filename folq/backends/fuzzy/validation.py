@@ -2,12 +2,19 @@
 
 from torch import Tensor, nn
 
+from folq.backends.fuzzy.walks import MOST_REACH
+
 
 def check_indices(backend: nn.Module, _: object) -> None:
     """A hook for `load_state_dict`, which has already compared the shapes."""
-    tensors = dict(backend.named_buffers())
-    directions, steps = len(tensors["relation_vectors"]), tensors["rule_steps"]
+    tensors = dict(backend.named_buffers(recurse=False))
     _check_range("profiled", tensors["profiled"], 0, tensors["profiles"].shape[1])
+    _check_range("reach", tensors["reach"], 1, MOST_REACH + 1)
+    check_rules(tensors)
+
+
+def check_rules(tensors: dict[str, Tensor]) -> None:
+    directions, steps = len(tensors["relation_vectors"]), tensors["rule_steps"]
     _check_range("rule_relations", tensors["rule_relations"], 0, directions)
     _check_range("rule_steps", steps[:, 0], 0, directions)
     _check_range("rule_steps", steps[:, 1:], -1, directions)

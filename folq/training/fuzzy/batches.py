@@ -7,9 +7,12 @@ import torch
 from torch import Tensor
 
 from folq.backends.devices.hardware import is_host, upload
+from folq.graph.directions import relation_of
 from folq.graph.edges import Edges
 from folq.training.fuzzy.recipe import FuzzyRecipe
 from folq.training.rng import StepRng, is_among, is_repeat
+
+_FOCUSED_SHARE, _MOST_FOCUS = 0.1, 4  # Of a batch; and times their usual share.
 
 
 class LinkBatch(NamedTuple):
@@ -29,6 +32,10 @@ class LinkSampler:
         self._recipe, self._size, self._rng = recipe, size, rng
         chances = edges.groups.counts**recipe.emphasis
         chances /= chances.sum()
+        is_focused = np.isin(relation_of(edges.group_relations), recipe.focus)
+        if is_focused.any():
+            chances[is_focused] *= np.clip(_FOCUSED_SHARE / chances[is_focused].sum(), 1, _MOST_FOCUS)
+            chances /= chances.sum()
         cumulative = (chances * 2.0**48).astype(np.int64).cumsum()
         self._total = int(cumulative[-1])
         self._cumulative = upload(cumulative, rng.device)

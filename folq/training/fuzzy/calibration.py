@@ -1,7 +1,7 @@
 """Fitting the calibrator.
 
-A true link that the graph lacks was held out only with some chance, so an unmarked link may be true too.
-The likelihood allows for that, and the calibrator learns the chance of being true, not of being held out.
+An unmarked link may be true too, as the graph lacks facts besides those that a fold hides. The likelihood allows for
+that, with a share that is learned for each relation, so the calibrator learns the chance of being true.
 """
 
 import numpy as np
@@ -9,71 +9,105 @@ import torch
 from torch import Tensor
 
 from folq.backends.fuzzy.calibrator import Calibrator
-from folq.graph.sets import Ids, Sets
-from folq.training.fuzzy.examples import Examples, SampledLinks
+from folq.graph.directions import relation_of
+from folq.graph.sets import Floats
+from folq.training.fuzzy.examples import Examples
 from folq.training.optimisers import Adam
 from folq.training.progress import Stage
 
-_RATE, _DECAY, _RELATION_DECAY = 0.02, 0.1, 2.0
-_BETA2, _WARMUP_STEPS = 0.99, 30
-_AMPLE_LINKS = 15_000
-_ROWS_PER_STEP = 256
-_EPOCHS, _LEAST_STEPS = 12, 300
+_RATE, _DECAY, _RELATION_DECAY = 0.02, 0.1, 1.0
+_BETA2, _WARMUP_STEPS = 0.99, 20
+_AMPLE_LINKS = 5000
+_LINKS_PER_STEP, _HIDDEN_PER_STEP = 2048, 384
+_ROUNDS = 4
+_LEAST_STEPS = 100
 
 
 @torch.enable_grad()
 def calibrate(
     calibrator: Calibrator,
     examples: Examples,
-    held_out_share: float,
+    missing: Floats,
+    unmarked: Floats,
+    most_steps: int,
     rng: np.random.Generator,
     stage: Stage,
 ) -> int:
-    """Returns the number of steps that it took."""
-    calibrator.source_scale.fit(examples.sources)
-    calibrator.pair_scale.fit(examples.candidates.features)
-    calibrator.target_scale.fit(examples.others.features)
-    loss = _Loss(calibrator, examples, held_out_share)
+    """`missing` and `unmarked` are as in `Folds`. Returns the number of steps that it took."""
+    _standardise(calibrator, examples.take(torch.from_numpy(rng.integers(len(examples.weights), size=20_000))))
+    loss = _Loss(calibrator, missing, unmarked)
     networks = [parameter for parameter in calibrator.parameters() if parameter is not calibrator.relations]
-    optimisers = Adam(networks, _BETA2, _DECAY), Adam([calibrator.relations], _BETA2, _RELATION_DECAY)
-    count = len(examples.sources)
-    most_steps = max(_LEAST_STEPS, _EPOCHS * count // _ROWS_PER_STEP)
-    # With few held-out links, a full fit would learn them by heart.
-    rate = _RATE * min(1, (examples.held_out_count / _AMPLE_LINKS) ** 0.5)
-    step = 0
-    while True:
-        for rows in np.array_split(rng.permutation(count), max(1, count // _ROWS_PER_STEP)):
-            progress = stage(step / most_steps, step / _LEAST_STEPS)
-            if progress >= 1:
-                return step
-            (loss(rows) / len(rows)).backward()
-            torch.nn.utils.clip_grad_norm_(calibrator.parameters(), 3.0)
-            step += 1
-            for optimiser in optimisers:
-                optimiser.step(rate * min(step / _WARMUP_STEPS, 1) * (1 - progress))
-            calibrator.zero_grad()
+    optimisers = (
+        Adam(networks, _BETA2, _DECAY),
+        Adam([calibrator.relations], _BETA2, _RELATION_DECAY),
+        Adam([loss.log_unmarked], _BETA2, _DECAY),
+    )
+    hidden = int(examples.is_hidden.sum())
+    # With few hidden links, a full fit would learn them by heart.
+    rate = _RATE * min(1, (hidden / _AMPLE_LINKS) ** 0.5)
+    step, progress, rounds = 0, 0.0, 0
+    while progress < 1:
+        if progress >= rounds / _ROUNDS:
+            rounds += 1
+            sampler = _Sampler(examples, loss.surprises(examples), rng)
+        loss(sampler.draw()).div(hidden).backward()
+        torch.nn.utils.clip_grad_norm_(calibrator.parameters(), 3.0)
+        step += 1
+        for optimiser in optimisers:
+            optimiser.step(rate * min(step / _WARMUP_STEPS, 1) * (1 - progress))
+        calibrator.zero_grad()
+        loss.log_unmarked.grad = None
+        progress = stage(step / most_steps, step / _LEAST_STEPS)
+    return step
+
+
+def _standardise(calibrator: Calibrator, examples: Examples) -> None:
+    ends, names = examples.links.ends.flatten(0, 1), calibrator.features
+    calibrator.end_scale.fit(ends)
+    calibrator.role_scale.fit(ends[:, list(map(names.end.index, names.role))])
+    calibrator.pair_scale.fit(examples.links.pairs)
+
+
+class _Sampler:
+    """Batches of hidden links, and of other links in proportion to what they cost. Most cost next to nothing."""
+
+    def __init__(self, examples: Examples, surprises: Tensor, rng: np.random.Generator) -> None:
+        self._examples, self._rng = examples, rng
+        is_hidden = examples.is_hidden.numpy()
+        interest = np.where(is_hidden, 0, surprises.double().numpy() + 1e-12) ** 0.75
+        interest = np.where(is_hidden, 0, interest + 0.1 * interest.mean())
+        self._per_step = (_LINKS_PER_STEP - _HIDDEN_PER_STEP) * interest / max(interest.sum(), 1e-30)
+        self._per_step[is_hidden] = _HIDDEN_PER_STEP / is_hidden.sum()
+        self._cumulative = self._per_step.cumsum()
+
+    def draw(self) -> Examples:
+        strata = np.arange(round(self._cumulative[-1]))
+        places = self._cumulative[:-1].searchsorted(strata + self._rng.random(len(strata)))
+        batch = self._examples.take(torch.from_numpy(places))
+        return batch._replace(weights=batch.weights / torch.from_numpy(self._per_step[places].clip(min=1e-12)).float())
 
 
 class _Loss:
-    def __init__(self, calibrator: Calibrator, examples: Examples, held_out_share: float) -> None:
-        self.calibrator, self.examples, self.share = calibrator, examples, held_out_share
-        self.candidates, self.others = (
-            Sets.packed(np.arange(len(links.owners)), np.bincount(links.owners, minlength=len(examples.sources)))
-            for links in (examples.candidates, examples.others)
-        )
+    def __init__(self, calibrator: Calibrator, missing: Floats, unmarked: Floats) -> None:
+        self._calibrator = calibrator
+        self._missing, self._unmarked = torch.from_numpy(missing).float(), torch.from_numpy(unmarked).float()
+        self.log_unmarked = torch.zeros(1 + len(missing), requires_grad=True)
+        """How far the unmarked facts are from what was assumed: for all relations, then for each."""
 
-    def __call__(self, rows: Ids) -> Tensor:
-        calibrator, examples = self.calibrator, self.examples
-        sources, relations = examples.sources[rows], examples.relations[rows]
-        owners, places = map(torch.tensor, self.candidates.take(rows).pairs())
-        odds = calibrator.candidates(sources, relations, owners, examples.candidates.features[places])
-        total = self._surprise(odds, examples.candidates, places)
-        owners, places = map(torch.tensor, self.others.take(rows).pairs())
-        offsets, slopes = calibrator.line(sources, relations)
-        odds = offsets[owners] + slopes[owners] * examples.others.log_shares[places]
-        odds = odds + calibrator.target_offsets(examples.others.features[places])
-        return total + self._surprise(odds, examples.others, places)
+    def __call__(self, examples: Examples) -> Tensor:
+        odds = torch.stack([self._calibrator(examples.links), self._calibrator.rough(examples.links)])
+        return self._surprises(odds, examples).sum()
 
-    def _surprise(self, odds: Tensor, links: SampledLinks, places: Tensor) -> Tensor:
-        marked, unmarked = torch.nn.functional.logsigmoid(odds), torch.log1p(-self.share * odds.sigmoid())
-        return -(links.weights[places] * torch.where(links.held_out[places], marked, unmarked)).sum()
+    @torch.no_grad()
+    def surprises(self, examples: Examples) -> Tensor:
+        return self._surprises(self._calibrator(examples.links), examples)
+
+    def _surprises(self, odds: Tensor, examples: Examples) -> Tensor:
+        relations = relation_of(examples.links.relations[:, 0])
+        unmarked = self._unmarked * (2 * self.log_unmarked[0] + self.log_unmarked[1:]).exp()
+        lacking = examples.ratios + unmarked.index_select(0, relations)
+        odds = odds + (lacking / self._missing[relations]).log()  # A fold lacks more facts than the graph does.
+        marked = examples.ratios / lacking
+        if_hidden = marked.log() + torch.nn.functional.logsigmoid(odds)
+        if_not = torch.log1p(-marked * odds.sigmoid().clamp(max=1 - 1e-6))
+        return -examples.weights * torch.where(examples.is_hidden, if_hidden, if_not)

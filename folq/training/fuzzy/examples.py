@@ -1,168 +1,120 @@
-"""What the calibrator learns from: a weighted sample of all absent links, marked where one was held out."""
+"""What the calibrator learns from: a weighted sample of a fold's absent links, marked where one was hidden."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from attrs import frozen
-from numpy.typing import NDArray
 from torch import Tensor
 
+from folq.backends.fuzzy.ends import Table
 from folq.backends.fuzzy.features import FeatureExtractor, LinkFeatures
-from folq.backends.fuzzy.walks import STORED
+from folq.backends.fuzzy.walks import sample_targets
 from folq.graph.directions import inverse, relation_of
 from folq.graph.edges import Edges
-from folq.graph.sets import Ids, Sets
+from folq.graph.sets import Floats, Ids, Sets
+from folq.training.fuzzy.folds import Fold
 
-_EMPTY_ROWS_PER_ROW = 2
-"""How many (source, relation) pairs with no held-out link are drawn for each that has one."""
-_LEAST_EMPTY_ROWS = 2000
-_CANDIDATES_PER_ROW, _OTHERS_PER_ROW = 32, 24
-_OTHERS_SEEN = 512
-_PARTS = 16
-
-type Floats = NDArray[np.floating]
+_OTHER_ROWS_PER_ROW, _LEAST_OTHER_ROWS = 0.5, 100
+"""For each row with a hidden link, how many are drawn that have stored links, and how many that have none."""
+_PROPOSALS_PER_ROW = 100
+_BY_WALKS, _BY_VECTORS, _BY_POPULARITY, _BY_CHANCE = 10, 12, 4, 3
+"""How many of a row's targets are drawn in each way."""
 
 
-@frozen(eq=False)
-class SampledLinks:
-    """Sorted by the row that owns them. Each stands for `weights` like it."""
-
-    owners: Tensor
-    features: Tensor
-    log_shares: Tensor
-    held_out: Tensor
+class Examples(NamedTuple):
+    links: LinkFeatures
+    is_hidden: Tensor
     weights: Tensor
-
-    @classmethod
-    def concatenate(cls, parts: Sequence[SampledLinks], first_rows: Ids) -> SampledLinks:
-        return cls(
-            torch.cat([part.owners + first for part, first in zip(parts, first_rows, strict=True)]),
-            torch.cat([part.features for part in parts]),
-            torch.cat([part.log_shares for part in parts]),
-            torch.cat([part.held_out for part in parts]),
-            torch.cat([part.weights for part in parts]),
-        )
-
-
-@frozen(eq=False)
-class Examples:
-    sources: Tensor
-    relations: Tensor
-    candidates: SampledLinks
-    """With the features of a pair."""
-    others: SampledLinks
-    """With the features of a target."""
-
-    @property
-    def held_out_count(self) -> int:
-        return int(self.candidates.held_out.sum() + self.others.held_out.sum())
+    """How many links each stands for."""
+    ratios: Tensor
+    """That of its fold and relation."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Examples]) -> Examples:
-        first_rows = np.cumsum([0, *(len(part.sources) for part in parts[:-1])])
-        return cls(
-            torch.cat([part.sources for part in parts]),
-            torch.cat([part.relations for part in parts]),
-            SampledLinks.concatenate([part.candidates for part in parts], first_rows),
-            SampledLinks.concatenate([part.others for part in parts], first_rows),
+        links, *others = zip(*parts, strict=True)
+        return cls(LinkFeatures(*map(torch.cat, zip(*links, strict=True))), *map(torch.cat, others))
+
+    def take(self, places: Tensor | slice) -> Examples:
+        return Examples(self.links.take(places), self.is_hidden[places], self.weights[places], self.ratios[places])
+
+
+def draw_examples(
+    extractor: FeatureExtractor, fold: Fold, has_vectors: bool, rng: np.random.Generator
+) -> Iterator[tuple[Examples, int, int]]:
+    """In parts, each with the rows so far and in all. However many are taken, together they are a fair sample."""
+    edges = extractor.edges
+    hidden = Edges(fold.hidden, edges.entity_count, len(fold.ratios))
+    sources, relations, weights = _draw_rows(extractor, hidden, fold.ratios, rng)
+    order = rng.permutation(len(sources))
+    for start in range(0, len(order), extractor.rows_at_once):
+        rows = order[start : start + extractor.rows_at_once]
+        missing = hidden.follow(sources[rows], relations[rows])
+        scales = np.sqrt(1 + 0.1 * edges.follow(sources[rows], relations[rows]).counts)
+        chances = _chances(extractor, sources[rows], relations[rows], scales, has_vectors)
+        chances[missing.pairs()] = 1
+        extractor.rule_out(chances, sources[rows], relations[rows])
+        draws = np.stack([_BY_WALKS * scales, rng.random(len(rows))], 1)
+        links = extractor.walk(sample_targets, sources[rows], relations[rows], chances, draws)
+
+        owners, targets, _ = links
+        stands_for = weights[rows][owners] / chances[owners, targets].clip(max=1)
+        examples = Examples(
+            extractor.describe(sources[rows], relations[rows], links),
+            torch.from_numpy(missing.has(owners, targets)),
+            torch.from_numpy(stands_for).float(),
+            torch.from_numpy(fold.ratios[relation_of(relations[rows][owners])]).float(),
         )
+        yield examples, start + len(rows), len(order)
 
 
-def row_count(held_out: Edges) -> int:
-    """About how many rows are drawn."""
-    return len(held_out.groups) + max(_LEAST_EMPTY_ROWS, _EMPTY_ROWS_PER_ROW * len(held_out.groups))
+def _draw_rows(
+    extractor: FeatureExtractor, hidden: Edges, ratios: Floats, rng: np.random.Generator
+) -> tuple[Ids, Ids, Floats]:
+    """Every row with a hidden link, and a sample of the others, each weighted to its true share."""
+    edges = extractor.edges
+    wanted = max(_LEAST_OTHER_ROWS, _OTHER_ROWS_PER_ROW * len(hidden.groups))
+    interest = ratios[relation_of(edges.group_relations)] * np.sqrt(edges.groups.counts)
+    groups, group_weights = _thin(interest, wanted, rng)
 
+    shares = ratios.repeat(2) * (edges.groups_of_relation.counts + 1)
+    shares /= shares.sum()
+    count = int(_PROPOSALS_PER_ROW * wanted)
+    sources, relations = rng.integers(edges.entity_count, size=count), rng.choice(len(shares), count, p=shares)
+    interest = np.where(edges.group(sources, relations)[1], 0, extractor.ends.prior(sources, relations))
+    empty, empty_weights = _thin(interest, wanted, rng)
+    empty_weights *= edges.entity_count / (count * shares[relations[empty]])
 
-def draw_examples(extractor: FeatureExtractor, held_out: Edges, rng: np.random.Generator) -> Iterator[Examples]:
-    """In parts. However many are taken, together they are a fair sample."""
-    sources, relations, weights = _draw_rows(extractor, held_out, rng)
-    parts = max(1, min(_PARTS, len(sources) // 500), len(sources) // (100 * extractor.rows_at_once))
-    for part in np.array_split(rng.permutation(len(sources)), parts):
-        part = part[relation_of(relations[part]).argsort(kind="stable")]
-        chunks = np.array_split(part, -(-len(part) // extractor.rows_at_once))
-        yield Examples.concatenate(
-            [_examples_of(extractor, held_out, sources[rows], relations[rows], weights[rows], rng) for rows in chunks]
-        )
-
-
-def _draw_rows(extractor: FeatureExtractor, held_out: Edges, rng: np.random.Generator) -> tuple[Ids, Ids, Floats]:
-    """Every row with a held-out link, and other rows by their source's prior, each weighted to its true share."""
-    sources, relations, weights = [held_out.group_sources], [held_out.group_relations], [np.ones(len(held_out.groups))]
-    sizes = extractor.edges.groups_of_relation.counts
-    wanted = (row_count(held_out) - len(held_out.groups)) * sizes / sizes.sum()
-    for relation in range(held_out.direction_count):
-        interest = extractor.source_prior(relation).astype(np.float64) ** 1.5
-        chances = np.minimum(1, (wanted[relation] + 1) * interest / interest.sum())
-        chances[held_out.ranges.row(inverse(relation))] = 0  # These rows are in already.
-        drawn = (rng.random(len(chances)) < chances).nonzero()[0]
-        sources.append(drawn)
-        relations.append(np.full(len(drawn), relation))
-        weights.append(1 / chances[drawn])
-    return np.concatenate(sources), np.concatenate(relations), np.concatenate(weights)
-
-
-def _examples_of(
-    extractor: FeatureExtractor,
-    held_out: Edges,
-    sources: Ids,
-    relations: Ids,
-    weights: Floats,
-    rng: np.random.Generator,
-) -> Examples:
-    rows = extractor.describe(sources, relations)
-    missing = held_out.follow(sources, relations)
-
-    def links(owners: Ids, targets: Ids, features: Tensor, weights: Floats) -> SampledLinks:
-        log_shares = rows.log_shares[owners, targets]
-        is_held_out = torch.from_numpy(missing.has(owners, targets))
-        return SampledLinks(
-            torch.from_numpy(owners), features, log_shares, is_held_out, torch.from_numpy(weights).float()
-        )
-
-    kept, chances = _sample_candidates(rows, missing, extractor.edges.follow(sources, relations).counts, rng)
-    owners = rows.owners[kept]
-    candidates = links(owners, rows.candidates[kept], rows.pairs[kept], weights[owners] / chances)
-    owners, targets, stands_for = _sample_others(rows, missing, rng)
-    others = links(
-        owners, targets, extractor.describe_targets(relations[owners], targets), weights[owners] * stands_for
+    sources = np.concatenate([edges.group_sources[groups], sources[empty]])
+    relations = np.concatenate([edges.group_relations[groups], relations[empty]])
+    is_other = ~hidden.group(sources, relations)[1]
+    return (
+        np.concatenate([hidden.group_sources, sources[is_other]]),
+        np.concatenate([hidden.group_relations, relations[is_other]]),
+        np.concatenate([np.ones(len(hidden.groups)), np.concatenate([group_weights, empty_weights])[is_other]]),
     )
-    return Examples(rows.sources, torch.from_numpy(relations), candidates, others)
 
 
-def _sample_candidates(rows: LinkFeatures, missing: Sets, degrees: Ids, rng: np.random.Generator) -> tuple[Ids, Floats]:
-    """The places of every held-out candidate and of some more, favouring likely ones; and each one's chance."""
-    interest = (rows.pair("log_share").exp() + rows.pair("log_rule_chance").exp()).sqrt().numpy()
-    wanted = _CANDIDATES_PER_ROW * np.sqrt(1 + 0.2 * degrees)
-    total_interest = np.bincount(rows.owners, interest, len(degrees)).clip(1e-9)
-    chances = (interest * (wanted / total_interest)[rows.owners]).clip(max=1)
-    chances[missing.has(rows.owners, rows.candidates)] = 1
-    kept = (rng.random(len(chances)) < chances).nonzero()[0]
-    return kept, chances[kept]
+def _thin(interest: Floats, wanted: float, rng: np.random.Generator) -> tuple[Ids, Floats]:
+    """About `wanted` places, in proportion to their interest, and how many each stands for."""
+    chances = np.minimum(1, interest.astype(np.float64) * wanted / max(interest.sum(), 1e-9))
+    kept = np.flatnonzero(rng.random(len(chances)) < chances)
+    return kept, 1 / chances[kept]
 
 
-def _sample_others(rows: LinkFeatures, missing: Sets, rng: np.random.Generator) -> tuple[Ids, Ids, Floats]:
-    """Likewise for absent links to other targets: each one's row, in order, its target, and how many it stands for."""
-    log_shares = rows.log_shares.numpy()
-    entity_count = log_shares.shape[1]
-
-    # A uniform draw, thinned by interest, so that the cost does not grow with the graph.
-    seen = rng.integers(entity_count, size=(len(log_shares), _OTHERS_SEEN))
-    interest = np.exp(0.5 * np.take_along_axis(log_shares, seen, 1).clip(max=-np.log(entity_count))) + 1e-30
-    chances = (interest * (_OTHERS_PER_ROW / interest.sum(1, keepdims=True))).clip(max=1)
-    kept = rng.random(chances.shape) < chances
-    owners, targets = kept.nonzero()[0], seen[kept]
-    stands_for = entity_count / _OTHERS_SEEN / chances[kept]
-
-    # Held-out links come in once each, for certain.
-    is_unmarked = ~missing.has(owners, targets)
-    held_owners, held_targets = missing.pairs()
-    owners = np.append(held_owners, owners[is_unmarked])
-    targets = np.append(held_targets, targets[is_unmarked])
-    stands_for = np.append(np.ones(len(held_targets)), stands_for[is_unmarked])
-
-    is_candidate = Sets.from_pairs(rows.owners, rows.candidates, len(log_shares)).has(owners, targets)
-    is_absent = log_shares[owners, targets] > STORED / 2
-    usable = (is_absent & ~is_candidate).nonzero()[0]
-    usable = usable[owners[usable].argsort(kind="stable")]
-    return owners[usable], targets[usable], stands_for[usable]
+def _chances(extractor: FeatureExtractor, sources: Ids, relations: Ids, scales: Floats, has_vectors: bool) -> Table:
+    """[rows, entities]: the chance of drawing each target, before the walks add theirs."""
+    edges = extractor.edges
+    if has_vectors:
+        scores = extractor.scores(sources, relations, 0.8)
+        extractor.rule_out(scores.numpy(), sources, relations)
+        torch.softmax(scores, 1, out=scores).mul_(torch.from_numpy(_BY_VECTORS * scales).float()[:, None])
+        chances = scores.add_(_BY_CHANCE / edges.entity_count).numpy()
+    else:
+        chances = np.full((len(sources), edges.entity_count), _BY_CHANCE / edges.entity_count, np.float32)
+    in_range: Sets = edges.groups_of_relation.take(inverse(relations))
+    owners, groups = in_range.pairs()
+    popularity = edges.groups.counts[groups]
+    per_fact = _BY_POPULARITY * scales / np.bincount(owners, popularity, len(sources)).clip(min=1)
+    chances[owners, edges.group_sources[groups]] += per_fact[owners] * popularity
+    return chances

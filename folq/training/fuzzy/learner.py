@@ -1,7 +1,8 @@
 """Learning the ComplEx vectors, at a cost per step that does not grow with the graph.
 
 The loss is a softmax over targets, with the N3 penalty (Lacroix et al., 2018). It runs over the batch's own
-entities and some random ones, each corrected for its chance of being there.
+entities and some random ones, each corrected for its chance of being there. A second softmax tells each link's
+relation from its ends (Chen et al., 2021).
 """
 
 from typing import Any
@@ -24,7 +25,8 @@ class VectorLearner:
     def __init__(
         self, edges: Edges, recipe: FuzzyRecipe, rng: np.random.Generator, step_rng: StepRng, bf16: bool
     ) -> None:
-        self.edges, self.recipe, self.rng = edges, recipe, rng
+        self.recipe, self.rng = recipe, rng
+        self._step_rng = step_rng
         self.steps = 0
         self.batch_size = min(recipe.batch_size, max(2 * len(edges.groups), current_group().size))
         self.entities, self.relations = (
@@ -33,8 +35,11 @@ class VectorLearner:
         )
         self._squares = [torch.full_like(table, 1e-20) for table in (self.entities, self.relations)]
         self._dtype = torch.bfloat16 if bf16 else torch.float32
-        self._sampler = LinkSampler(edges, recipe, self.batch_size, step_rng)
         self._workspace = _Workspace(step_rng.device)
+        self.learn_from(edges)
+
+    def learn_from(self, edges: Edges) -> None:
+        self._sampler = LinkSampler(edges, self.recipe, self.batch_size, self._step_rng)
 
     def step(self, progress: float) -> Tensor:
         """Update once, `progress` of the way through the run, and return the loss without its penalty."""
@@ -79,10 +84,20 @@ class VectorLearner:
         head_gradient = product(relation, query_gradient, conjugate_left=True)
         tail = table.index_select(0, targets[:, 0])
         table_gradient = workspace.matmul("table gradient", errors.T, queries)
+        pair_gradient, relation_gradient = self._predict_relations(product(head, tail, conjugate_left=True), relations)
+        head_gradient += product(pair_gradient, tail, conjugate_left=True)
         table_gradient.index_add_(0, sources, self._with_n3(head_gradient, head))
-        table_gradient.index_add_(0, targets[:, 0], self._with_n3(torch.zeros_like(tail), tail))
+        table_gradient.index_add_(0, targets[:, 0], self._with_n3(product(head, pair_gradient), tail))
         by_row = self._with_n3(product(head, query_gradient, conjugate_left=True), relation)
-        return loss, table_gradient, torch.zeros_like(self.relations).index_add_(0, relations, by_row)
+        return loss, table_gradient, relation_gradient.index_add_(0, relations, by_row)
+
+    def _predict_relations(self, pairs: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradients of the second softmax, for the products of each link's ends and for all the relations."""
+        pairs, table = pairs.to(self._dtype), self.relations.to(self._dtype)
+        errors = softmax_in_place((pairs @ table.T).float())
+        errors.scatter_add_(1, relations[:, None], errors.new_full((len(relations), 1), -1))
+        errors = errors.mul_(self.recipe.relation_weight).to(self._dtype)
+        return (errors @ table).float(), (errors.T @ pairs).float()
 
     def _cross_entropy(self, logits: Tensor, targets: Tensor, corrections: Tensor) -> tuple[Tensor, Tensor]:
         """The mean loss, and the gradient of each row's loss. It overwrites `logits`."""

@@ -1,8 +1,10 @@
 """The fuzzy backend's settings, sized to the graph and the budget. Tuned on `valid`."""
 
+import numpy as np
 from attrs import frozen
 
 from folq.graph.graph import Graph
+from folq.graph.sets import Mask
 from folq.training.budget import MOST_TABLE_FLOATS
 
 
@@ -19,10 +21,20 @@ class FuzzyRecipe:
     """A pair is drawn in proportion to this power of its number of targets."""
     learning_rate: float = 0.25
     n3: float = 0.05
+    relation_weight: float = 0.25
+    """Of the loss that predicts a link's relation."""
     most_epochs: int = 200
     rule_examples: int
-    """Stored edges in which to look for rules."""
+    """Stored facts in which to look for rules."""
     hidden: int = 64
+    calibration_steps: int
+    calibration_facts: int
+    """Further folds are drawn until about so many facts have been hidden."""
+    focus: tuple[int, ...] = ()
+    """The relations that matter most."""
+
+    def focused(self, relation_count: int) -> Mask:
+        return np.isin(np.arange(relation_count), self.focus)
 
 
 def default_minutes(graph: Graph) -> float:
@@ -32,7 +44,12 @@ def default_minutes(graph: Graph) -> float:
 def default_recipe(graph: Graph, minutes: float) -> FuzzyRecipe:
     entities = len(graph.entities)
     floats = min(256 * max(minutes, 0.1) ** 0.4, 1024, 16 * entities**0.5, MOST_TABLE_FLOATS / entities)
-    return FuzzyRecipe(dim=32 * max(1, round(floats / 32)), rule_examples=round(60_000 * max(minutes, 0.1)))
+    return FuzzyRecipe(
+        dim=32 * max(1, round(floats / 32)),
+        rule_examples=round(30_000 * max(minutes, 0.1)),
+        calibration_steps=round(np.clip(1200 * minutes**0.7, 100, 8000)),
+        calibration_facts=round(min(25_000 * minutes, 12_000)) if minutes >= 0.1 else 0,
+    )
 
 
 def step_seconds(recipe: FuzzyRecipe, entity_count: int) -> float:

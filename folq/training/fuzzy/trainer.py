@@ -1,4 +1,4 @@
-"""A run for the fuzzy backend: path rules, then vectors, then the calibrator on held-out facts."""
+"""A run for the fuzzy backend: path rules and vectors without the first fold, then with it, then the calibrator."""
 
 from functools import partial
 from typing import Any, cast
@@ -14,32 +14,34 @@ from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.feature_names import LATEST
 from folq.backends.fuzzy.features import FeatureExtractor
+from folq.backends.fuzzy.predictor import Learned
 from folq.backends.fuzzy.vectors import product
 from folq.backends.model import Model
 from folq.errors import ModelError
 from folq.evaluation.protocol import held_out_queries, metrics_of, ranks_of
+from folq.graph.edges import Edges
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.training.budget import Budget, least_steps
 from folq.training.checkpoints import State
 from folq.training.fuzzy.calibration import calibrate
-from folq.training.fuzzy.examples import Examples, draw_examples, row_count
+from folq.training.fuzzy.counting import count
+from folq.training.fuzzy.examples import Examples, draw_examples
+from folq.training.fuzzy.folds import FOLDS, Folds
 from folq.training.fuzzy.learner import VectorLearner
-from folq.training.fuzzy.profiles import fit_profiles
 from folq.training.fuzzy.recipe import FuzzyRecipe, default_minutes, default_recipe, step_seconds
-from folq.training.fuzzy.rules import mine_rules
+from folq.training.fuzzy.rules import choose_reach
 from folq.training.loop import train_steps
 from folq.training.rng import StepRng
 from folq.training.run import Run
 from folq.training.settings import Settings
 
 _MOST_HELD_OUT = 20_000
-_LEAST_MISSING_SHARE = 0.1
 _ENOUGH_STEPS = 400  # However small the graph.
 _SCORES_PER_VALIDATION = 1 << 24
-_RULES_SHARE, _VECTORS_SHARE = 0.2, 0.65  # Of the run.
-_MOST_FOR_CALIBRATION = 0.55  # Of what the rules leave.
-_FITTING_SECONDS_PER_ROW = 5e-4
+_RULES_SHARE, _VECTORS_SHARE = 0.08, 0.55  # Of the run.
+_BEFORE_FIRST_FOLD = 0.8  # Of the vectors' steps.
+_RESTART = 0.7  # The learning rate then goes back to where it was this far through.
 _CALIBRATED_SCORES = 1 << 30  # At most, and as many again for each minute.
 _LEAST_CALIBRATED_ROWS, _LEAST_CALIBRATED_SCORES = 4000, 1 << 27  # Whichever is less work.
 
@@ -51,74 +53,80 @@ def plan(graph: Graph, settings: Settings) -> tuple[FuzzyRecipe, Budget]:
         raise ModelError("sizes is a mapping, for embedding backends", hint='As in "bidag", sizes={"layers": 0}.')
     budget = Budget.of(settings.minutes, settings.steps, default_minutes(graph))
     recipe = default_recipe(graph, budget.minutes)
-    return evolve(recipe, batch_size=settings.batch_size or recipe.batch_size), budget
+    focus = tuple(graph.relation_names.lookup(settings.focus).tolist())
+    return evolve(recipe, batch_size=settings.batch_size or recipe.batch_size, focus=focus), budget
 
 
 def fit(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
+    if run.resumed:
+        recipe = evolve(recipe, dim=run.resumed[0].sizes["dim"])  # An earlier release may have chosen another.
     graph, held_out = run.begin(graph, name, f"vectors of {recipe.dim}", _MOST_HELD_OUT)
-    rng = np.random.default_rng(run.seed)
+    folds = Folds(graph, held_out, recipe.focused(len(graph.relations)), run.seed)
+    edges = _edges(graph, folds.first.stored)
     if run.resumed:
         model = run.resumed[0]
     else:
-        model, rng = current_group().from_main(lambda: (_with_rules(graph, name, recipe, held_out, rng, run), rng))
-    _learn_vectors(model, graph, recipe, rng, run)
+        model = current_group().from_main(lambda: _with_rules(graph, name, recipe, folds, edges, held_out, run))
 
-    stored, valid = len(graph.facts("train")), len(graph.facts("valid"))
-    missing = max(2 * valid, _LEAST_MISSING_SHARE * stored)
-    if valid:
-        backend = cast(Fuzzy, model.backend)
-        backend.calibrator = current_group().from_main(partial(_calibrated, backend, graph, valid / missing, rng, run))
-    model.training |= {"missing_share": round(missing / (stored + missing), 4), "calibrated_on": valid}
+    trainer = _Trainer(model, graph, recipe, folds, edges, run)
+    train_steps(trainer, run, "learning vectors", _VECTORS_SHARE / (1 - _RULES_SHARE))
+    trainer.keep_earlier()
+
+    backend = cast(Fuzzy, model.backend)
+    learned, backend.calibrator = current_group().from_main(partial(_finish, backend, graph, recipe, folds, edges, run))
+    if learned:
+        learned.entity_vectors, learned.relation_vectors = backend.entity_vectors, backend.relation_vectors
+        backend.take(learned)
+        model.sizes["rules"] = len(learned.rule_steps)
+    if not len(held_out):
+        backend.earlier = None
+        model.sizes.pop("earlier_rules", None)
+    model.training |= _missing_shares(graph, folds) | {"calibrated_on": len(folds.first.hidden)}
     return run.finish(model)
 
 
+def _edges(graph: Graph, facts: Ids) -> Edges:
+    return Edges(facts, len(graph.entities), len(graph.relations))
+
+
 def _with_rules(
-    graph: Graph, name: str, recipe: FuzzyRecipe, held_out: Ids, rng: np.random.Generator, run: Run
+    graph: Graph, name: str, recipe: FuzzyRecipe, folds: Folds, edges: Edges, held_out: Ids, run: Run
 ) -> Model:
-    """A model with all that is found by counting."""
-    edges = graph.edges("train")
-    rules = mine_rules(edges, recipe.rule_examples, rng, run.stage("finding rules", _RULES_SHARE))
-    profiled, profiles = fit_profiles(edges)
-    run.say(f"Found {len(rules[0]):,} rules")
+    stage = run.stage("finding rules", _RULES_SHARE)
+    learned = count(edges, folds.first.stored, choose_reach(edges), recipe, np.random.default_rng(run.seed), stage)
+    run.say(f"Found {len(learned.rule_steps) // 2:,} rules")
     sizes: dict[str, Any] = {"dim": recipe.dim, "hidden": recipe.hidden, "features": asdict(LATEST)}
-    sizes |= {"rules": len(rules[0]), "profiled": profiles.shape[1]}
+    sizes |= {"rules": len(learned.rule_steps), "profiled": learned.profiles.shape[1]}
     with seeded(run.seed):
         backend = Fuzzy(edges.entity_count, edges.direction_count, **sizes).eval()
-    backend.rule_relations, backend.rule_steps, backend.rule_weights = map(torch.from_numpy, rules)
-    backend.profiled, backend.profiles = profiled, profiles
-    record = {"recipe": asdict(recipe), "history": []}
-    return Model(name, backend, sizes, graph.entity_names, graph.relation_names, held_out, record)
-
-
-def _learn_vectors(model: Model, graph: Graph, recipe: FuzzyRecipe, rng: np.random.Generator, run: Run) -> None:
-    trainer = _Trainer(model, graph, recipe, rng, run)
-    calibration = _calibration_seconds(cast(Fuzzy, model.backend), graph, run)
-    if run.budget.is_timed:
-        left = max(1e-9, run.budget.seconds * (run.end - run.reporter.position) / run.end)
-        share = 1 - min(_MOST_FOR_CALIBRATION, calibration / left)
-    else:  # It only sets the pace of the bar.
-        share = trainer.planned_seconds / (trainer.planned_seconds + calibration)
-    train_steps(trainer, run, "learning vectors", share)
+    backend.take(learned)
+    record = {"recipe": asdict(recipe) | {"focus": graph.relation_names.spell(np.array(recipe.focus, np.int64))}}
+    return Model(name, backend, sizes, graph.entity_names, graph.relation_names, held_out, record | {"history": []})
 
 
 class _Trainer:
-    """The model takes the vectors at each validation and checkpoint, so it holds sound ones if they later diverge."""
+    """The model takes the vectors at each validation and checkpoint, so it holds sound ones if they later diverge.
 
-    def __init__(self, model: Model, graph: Graph, recipe: FuzzyRecipe, rng: np.random.Generator, run: Run) -> None:
+    If the first fold is part of `train`, the last steps learn it too. The model keeps what it had learned before.
+    """
+
+    def __init__(self, model: Model, graph: Graph, recipe: FuzzyRecipe, folds: Folds, edges: Edges, run: Run) -> None:
         self.model = model
         self._backend = cast(Fuzzy, model.backend).cpu()
-        edges = graph.edges("train")
-        self._learner = VectorLearner(edges, recipe, rng, StepRng(run.seed, run.device), run.bf16)
+        self._graph, self._facts = graph, folds.facts
+        self._turn = _BEFORE_FIRST_FOLD if len(folds.first.stored) < len(folds.facts) else 1.0
+        self._learner = VectorLearner(edges, recipe, np.random.default_rng(run.seed), StepRng(run.seed, run.device), run.bf16)
         if run.resumed:
             state = run.resumed[1]["learner"]
             self._learner.restore(state, self._backend.entity_vectors, self._backend.relation_vectors)
+        if self._backend.earlier:
+            self._learner.learn_from(_edges(graph, self._facts))
         self._take_vectors()
 
         seconds = step_seconds(recipe, edges.entity_count)
         enough = max(_ENOUGH_STEPS, round(recipe.most_epochs * len(edges.groups) / self._learner.batch_size))
         self.least_steps = least_steps(seconds)
         self._most_steps = run.budget.most_steps(seconds, _VECTORS_SHARE, enough)
-        self.planned_seconds = seconds * self._most_steps
 
         most = min(2000, max(50, _SCORES_PER_VALIDATION // edges.entity_count))
         validates = run.validate and "valid" in graph.splits
@@ -133,7 +141,21 @@ class _Trainer:
         return self.steps / self._most_steps
 
     def step(self, progress: float) -> torch.Tensor:
-        return self._learner.step(progress)
+        if progress < self._turn:
+            return self._learner.step(progress / self._turn)
+        if not self._backend.earlier:
+            self._take_vectors()
+            self.keep_earlier()
+            self._learner.learn_from(_edges(self._graph, self._facts))
+        return self._learner.step(_RESTART + (1 - _RESTART) * (progress - self._turn) / (1 - self._turn))
+
+    def keep_earlier(self) -> None:
+        backend = self._backend
+        if self._turn < 1 and not backend.earlier:
+            backend.earlier = Learned(0, 0, 0, 0, 0)
+            for name, tensor in backend.named_buffers(recurse=False):
+                setattr(backend.earlier, name, tensor.half() if name == "entity_vectors" else tensor.clone())
+            self.model.sizes["earlier_rules"] = len(backend.rule_steps)
 
     def is_sound(self) -> bool:
         return bool((self._learner.entities.sum() + self._learner.relations.sum()).isfinite())
@@ -145,6 +167,8 @@ class _Trainer:
             return {"valid_mrr": {}}, ""
         (queries,) = self._queries
         entities, relations = self._learner.entities, self._learner.relations
+        if earlier := self._backend.earlier:  # The later ones may have learned these facts.
+            entities, relations = earlier.entity_vectors.float(), earlier.relation_vectors
         scores = product(entities[queries.ids[:, 0]], relations[queries.ids[:, 1]]) @ entities.T
         mrr = metrics_of(queries, ranks_of(queries, [as_rows(scores)])).mrr
         return {"valid_mrr": {"1p": mrr}}, f"valid 1p MRR of the vectors alone {100 * mrr:.1f}"
@@ -158,38 +182,67 @@ class _Trainer:
         self._backend.relation_vectors = self._learner.relations.to("cpu", copy=True)
 
 
-def _most_calibrated_rows(graph: Graph, run: Run) -> float:
-    """A few steps on a large graph must not end in an hour of calibration."""
-    return _CALIBRATED_SCORES * (1 + run.budget.minutes) / len(graph.entities)
+def _finish(
+    backend: Fuzzy, graph: Graph, recipe: FuzzyRecipe, folds: Folds, edges: Edges, run: Run
+) -> tuple[Learned | None, Calibrator]:
+    """The rules and profiles of all the facts, if the first fold hid any; and the calibrator."""
+    rng, reach = np.random.default_rng([run.seed, 1]), int(backend.reach)
+    learned = None
+    if backend.earlier:
+        stage = run.stage("finding rules in all the facts", _RULES_SHARE / (1 - _RULES_SHARE - _VECTORS_SHARE))
+        learned = count(_edges(graph, folds.facts), folds.facts, reach, recipe, rng, stage)
+
+    parts = _first_examples(FeatureExtractor(backend.earlier or backend, LATEST, edges), folds, rng, run)
+    parts += _later_examples(graph, recipe, folds, reach, rng, run)
+    if any(part.is_hidden.any() for part in parts):
+        examples = Examples.concatenate(parts)
+        parts.clear()
+        stage = run.stage("calibrating", 0.97)
+        steps = calibrate(
+            backend.calibrator, examples, folds.missing, folds.unmarked, recipe.calibration_steps, rng, stage
+        )
+        run.say(f"Calibrated in {steps:,} steps on {examples.is_hidden.sum():,} hidden links, counting both directions")
+    return learned, backend.calibrator
 
 
-def _calibration_seconds(backend: Fuzzy, graph: Graph, run: Run) -> float:
-    """Roughly what calibration will take, from timing a few rows."""
-    valid = graph.edges("valid")
-    if not len(valid.groups):
-        return 0.0
-    extractor = FeatureExtractor(backend, graph.edges("train"))
-    sources, relations = valid.group_sources[: extractor.rows_at_once], valid.group_relations[: extractor.rows_at_once]
-    extractor.describe(sources, relations)  # The first round sets its buffers up.
-    started = run.reporter.clock.elapsed
-    extractor.describe(sources, relations)
-    row_seconds = 2.5 * (run.reporter.clock.elapsed - started) / len(sources) + _FITTING_SECONDS_PER_ROW
-    return 2 + row_seconds * min(row_count(valid), _most_calibrated_rows(graph, run))
-
-
-def _calibrated(backend: Fuzzy, graph: Graph, held_out_share: float, rng: np.random.Generator, run: Run) -> Calibrator:
-    valid = graph.edges("valid")
-    most_rows = _most_calibrated_rows(graph, run)
-    least_rows = min(_LEAST_CALIBRATED_ROWS, _LEAST_CALIBRATED_SCORES / len(graph.entities))
-    stage = run.stage("scoring held-out links", 0.5)
-    parts, rows = [], 0
-    for part in draw_examples(FeatureExtractor(backend, graph.edges("train")), valid, rng):
+def _first_examples(extractor: FeatureExtractor, folds: Folds, rng: np.random.Generator, run: Run) -> list[Examples]:
+    entities = extractor.edges.entity_count
+    most_rows = _CALIBRATED_SCORES * (1 + run.budget.minutes) / entities  # A few steps must not end in an hour of this.
+    least_rows = min(_LEAST_CALIBRATED_ROWS, _LEAST_CALIBRATED_SCORES / entities)
+    stage = run.stage("scoring hidden links", 0.4)
+    parts = []
+    for part, rows, all_rows in draw_examples(extractor, folds.first, True, rng):
         parts.append(part)
-        rows += len(part.sources)
-        work_done = max(rows / most_rows, min(0.99, rows / row_count(valid)))  # That count is only an estimate.
-        if stage(work_done, rows / least_rows) >= 1:
+        if stage(rows / min(most_rows, all_rows), rows / least_rows) >= 1:
             break
-    examples = Examples.concatenate(parts)
-    steps = calibrate(backend.calibrator, examples, held_out_share, rng, run.stage("calibrating", 0.97))
-    run.say(f"Calibrated in {steps:,} steps on {examples.held_out_count:,} held-out links, counting both directions")
-    return backend.calibrator
+    return parts
+
+
+def _later_examples(
+    graph: Graph, recipe: FuzzyRecipe, folds: Folds, reach: int, rng: np.random.Generator, run: Run
+) -> list[Examples]:
+    is_wanted = recipe.focused(len(graph.relations)) if recipe.focus else np.ones(len(graph.relations), bool)
+    lacking = recipe.calibration_facts - np.count_nonzero(is_wanted[folds.first.hidden[:, 1]])
+    wanted = min(FOLDS - 1, FOLDS * lacking // max(1, np.count_nonzero(is_wanted[folds.facts[:, 1]])))
+    if wanted < 1:
+        return []
+    stage = run.stage("hiding other facts", 0.4)
+    parts = []
+    for number in range(1, wanted + 1):
+        fold = folds.later(number)
+        edges = _edges(graph, fold.stored)
+        learned = count(edges, fold.stored[is_wanted[fold.stored[:, 1]]], reach, recipe, rng, lambda done: done)
+        parts += [part for part, _, _ in draw_examples(FeatureExtractor(learned, LATEST, edges), fold, False, rng)]
+        if stage(number / wanted) >= 1:
+            break
+    return parts
+
+
+def _missing_shares(graph: Graph, folds: Folds) -> dict[str, Any]:
+    """Of the true facts: over all, and for each relation."""
+    overall = folds.missing[folds.facts[:, 1]].mean()
+    shares = (folds.missing / (1 + folds.missing)).round(4).tolist()
+    return {
+        "missing_share": round(float(overall / (1 + overall)), 4),
+        "missing_shares": dict(zip(graph.relations, shares, strict=True)),
+    }

@@ -1,0 +1,35 @@
+"""The parts of a link predictor that are found by counting: path rules and profiles."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from folq.backends.fuzzy.predictor import Learned
+from folq.graph.directions import relation_of
+from folq.graph.edges import Edges
+from folq.graph.sets import Ids
+from folq.training.fuzzy.profiles import fit_profiles
+from folq.training.fuzzy.recipe import FuzzyRecipe
+from folq.training.fuzzy.rules import mine_rules
+
+
+def count(
+    edges: Edges,
+    facts: Ids,
+    reach: int,
+    recipe: FuzzyRecipe,
+    rng: np.random.Generator,
+    progress: Callable[[float], float],
+) -> Learned:
+    """With rules for the relations of `facts`, and with vectors of 0."""
+    focused = recipe.focused(relation_of(edges.direction_count))
+    rules = mine_rules(edges, facts, recipe.rule_examples, focused, rng, progress)
+    profiled, profiles = fit_profiles(edges)
+    learned = Learned(edges.entity_count, edges.direction_count, 2, len(rules.steps), profiles.shape[1])
+    learned.entity_vectors.zero_()
+    learned.relation_vectors.zero_()
+    learned.rule_relations, learned.rule_steps, learned.rule_weights, learned.rule_support = map(torch.tensor, rules)
+    learned.reach = torch.tensor(reach)
+    learned.profiled, learned.profiles = profiled, profiles
+    return learned

@@ -1,0 +1,105 @@
+"""Hiding facts, so that the calibrator can learn what a missing one looks like.
+
+The vectors are learned without the first fold. The others have no vectors, and cost little: rules are mined anew for
+each, so that between them every fact of a small graph is seen from outside once.
+"""
+
+import numpy as np
+from attrs import frozen
+
+from folq.evaluation.splits import are_among, choose_held_out, find_twins
+from folq.graph.directions import directed, relation_of
+from folq.graph.edges import Edges
+from folq.graph.graph import Graph
+from folq.graph.sets import Floats, Ids, Mask
+
+FOLDS = 10
+_MOST_HIDDEN = 20_000  # In one fold.
+_LEAST_MISSING = 0.1  # For each stored fact.
+_LEAST_HIDDEN_ALONE = 0.15
+_WHOLE_GROUPS, _LARGE_GROUP, _LARGEST_GROUP_SHARE = 0.2, 20, 0.02
+_FACTS_OF_DOUBT = 20
+
+
+@frozen(eq=False)
+class Fold:
+    stored: Ids
+    hidden: Ids
+    ratios: Floats
+    """For each relation, how many facts are hidden for each one in `train`. A relation with 0 takes no part."""
+
+
+class Folds:
+    def __init__(self, graph: Graph, held_out: Ids, focused: Mask, seed: int) -> None:
+        """The graph's `valid` is its own, unless training has `held_out` some facts to make one."""
+        self.facts = np.concatenate([graph.facts("train"), held_out])
+        """All that may be learned."""
+        self._valid = graph.facts("valid")[:0] if len(held_out) else graph.facts("valid")
+        self._focused = focused
+        self._sizes, valid_sizes = (np.bincount(f[:, 1], minlength=len(focused)) for f in (self.facts, self._valid))
+        self._valid_ratios = valid_sizes / np.maximum(self._sizes, 1)
+        self._shares = np.where(focused, 1 / FOLDS, min(1 / FOLDS, _MOST_HIDDEN / len(self.facts)))
+        rng = np.random.default_rng([seed, FOLDS])
+        self._lots, self._is_wholesale = _draw_lots(self.facts, len(graph.entities), len(focused), rng)
+
+        if _is_representative(valid_sizes, self._sizes):
+            overall = len(self._valid) / len(self.facts)
+            self._valid_ratios = (valid_sizes + _FACTS_OF_DOUBT * overall) / (self._sizes + _FACTS_OF_DOUBT)
+            self.missing = np.maximum(_LEAST_MISSING, 2 * self._valid_ratios)  # As many again are in `test`.
+            """For each relation, how many facts are taken to be missing for each one in `train`."""
+            self.first = Fold(self.facts, self._valid, self._valid_ratios)
+        else:
+            self.missing = np.maximum(_LEAST_MISSING, self._valid_ratios)
+            if not len(held_out):
+                held_out = choose_held_out(self.facts, rng, _MOST_HIDDEN)
+            is_held_out = are_among(self.facts, held_out)
+            self.first = self._fold(is_held_out | (self._lots < (self._shares - is_held_out.mean())[self.facts[:, 1]]))
+
+    @property
+    def unmarked(self) -> Floats:
+        """The part of `missing` that is not in `valid`."""
+        return np.maximum(self.missing - self._valid_ratios, _LEAST_MISSING / 2)
+
+    def later(self, number: int) -> Fold:
+        """With a focus, the later folds hide only its facts."""
+        wanted = self._focused if self._focused.any() else ~self._focused
+        fold = self._fold(((self._lots * FOLDS).astype(np.int64) == number) & wanted[self.facts[:, 1]], 1 / FOLDS)
+        return Fold(fold.stored, fold.hidden[wanted[fold.hidden[:, 1]]], np.where(wanted, fold.ratios, 0))
+
+    def _fold(self, is_hidden: Mask, share: float | None = None) -> Fold:
+        # Groups that go missing whole come on top of the usual share.
+        usual = np.bincount(self.facts[:, 1], ~self._is_wholesale, len(self._sizes)) / np.maximum(self._sizes, 1)
+        ratios = (share or self._shares) * usual.clip(min=0.5) + self._valid_ratios
+        if is_hidden.all():
+            is_hidden = ~is_hidden
+        return Fold(self.facts[~is_hidden], np.concatenate([self.facts[is_hidden], self._valid]), ratios)
+
+
+def _is_representative(valid_sizes: Ids, sizes: Ids) -> bool:
+    """Whether `valid` is a fair part of the graph, with nearly every relation that chance would have put in it."""
+    expected = sizes * valid_sizes.sum() / sizes.sum()
+    is_ample = valid_sizes.sum() >= min(0.02 * sizes.sum(), 2000)
+    is_due = expected >= 3
+    return bool(is_ample and np.count_nonzero(is_due & (valid_sizes == 0)) <= 0.1 * np.count_nonzero(is_due))
+
+
+def _draw_lots(facts: Ids, entities: int, relations: int, rng: np.random.Generator) -> tuple[Floats, Mask]:
+    """A uniform number for each fact, shared by those that go missing together; and whether it goes with its group."""
+    heads, kinds, tails = facts.T
+    lots, is_wholesale = rng.random(len(facts)), np.zeros(len(facts), bool)
+    edges, sizes = Edges(facts, entities, relations), np.bincount(kinds, minlength=relations)
+    counts = edges.groups.counts
+    chances = _WHOLE_GROUPS * ((counts - 2) / _LARGE_GROUP).clip(0, 1)
+    chances[counts > _LARGEST_GROUP_SHARE * sizes[relation_of(edges.group_relations)]] = 0
+    is_whole, group_lots = rng.random(len(counts)) < chances, rng.random(len(counts))
+    for sources, backward in ((tails, True), (heads, False)):
+        groups = edges.group(sources, directed(kinds, backward))[0]
+        lots = np.where(is_whole[groups], group_lots[groups], lots)
+        is_wholesale |= is_whole[groups]
+
+    # A mirror or inverse mostly goes along. It stays as often as the graph shows facts that have lost theirs.
+    twins = find_twins(facts)
+    lonely = np.bincount(kinds, twins == np.arange(len(facts)), relations) / np.maximum(sizes, 1)
+    alone = np.maximum(_LEAST_HIDDEN_ALONE, 2 * lonely / _LEAST_MISSING)
+    follows = (twins < np.arange(len(facts))) & (rng.random(len(facts)) >= alone[kinds])
+    return np.where(follows, lots[twins], lots), is_wholesale
