@@ -1,11 +1,13 @@
 """`folq.train`. torch is imported only when it is called."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from folq.api.graph import load
-from folq.backends.model import Model
+from attrs import evolve
+
+from folq.api.graph import load, relation_ids
+from folq.api.models import Model
 from folq.errors import DataError
 from folq.evaluation.splits import learnable
 from folq.training.budget import Clock
@@ -21,6 +23,7 @@ def train(
     *,
     minutes: float | None = None,
     steps: int | None = None,
+    focus: Iterable[str] | None = None,
     preset: str | None = None,
     sizes: Mapping[str, Any] | None = None,
     batch_size: int | None = None,
@@ -37,7 +40,8 @@ def train(
 
     With no budget, the work is sized to the graph, and the same graph and seed give the same model. `steps` sets the
     number of updates instead, and `minutes` lets the clock decide. `preset="paper"` takes the published sizes, loss
-    and schedule. `sizes` replaces arguments of an embedding backend, as in `{"layers": 0}`.
+    and schedule. `sizes` replaces arguments of an embedding backend, as in `{"layers": 0}`. `focus` names the
+    relations that a fuzzy model should spend more of its work on.
 
     With `out`, that folder gets checkpoints and then the model, and `resume` goes on from the last of them.
     """
@@ -45,9 +49,15 @@ def train(
     settings = Settings.checked(
         model, preset, precision, validate, minutes=minutes, steps=steps, sizes=sizes, batch_size=batch_size, seed=seed
     )
-    graph = learnable(load(kg))
+    whole = load(kg)
+    graph = learnable(whole)
     if not len(graph.facts("train")):
         raise DataError("the train split has no facts")
+    if focus is not None:
+        names = sorted(set(whole.relation_names.spell(relation_ids(whole, focus))))
+        if lacking := [name for name in names if name not in graph.relation_names.ids]:
+            raise DataError(f"the train split has no facts of {lacking[0]!r} to focus on")
+        settings = evolve(settings, focus=tuple(names))
     with clock.paused():
         fit = fit_model  # This is what imports torch.
-    return fit(graph, settings, clock, device, progress, out, resume, overwrite)
+    return Model(*fit(graph, settings, clock, device, progress, out, resume, overwrite).contents)

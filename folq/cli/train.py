@@ -29,6 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     models = "fuzzy (the default), bidag, cyle, gqe, query2box, betae, cone or a plug-in"
     parser.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME", help=models)
     add_training_arguments(parser)
+    parser.add_argument("--focus", action="append", metavar="R", help="a relation that matters most; may be repeated")
     parser.add_argument("--seed", type=int, default=0, metavar="S")
     parser.add_argument("--no-eval", action="store_true", help="skip all evaluation, during training and after it")
     parser.set_defaults(command=_train)
@@ -41,7 +42,7 @@ def _train(options: Namespace) -> None:
     current_group().from_main(lambda: check_destination(options.out, options.overwrite or options.resume))
     graph = load_graph(options)
     folder = {"out": options.out, "resume": options.resume, "overwrite": options.overwrite}
-    settings = training_settings(options) | folder
+    settings = training_settings(options) | folder | {"focus": options.focus}
     model = folq.train(graph, options.model, seed=options.seed, validate=not options.no_eval, **settings)
     if any(entry["valid_mrr"] for entry in model.training["history"]):
         is_costly = model.backend.has_beam or len(graph.entities) > _MANY_ENTITIES

@@ -11,6 +11,8 @@ from folq.engine.top_k import TopK
 from folq.graph.sets import Ids, Mask
 
 DEFAULT_PREDICTIONS = 10
+LEAST_PLAUSIBLE = 1e-4
+"""Unless `top` or `min_score` asks for them, predictions with a lower probability are not shown."""
 
 
 @frozen

@@ -26,6 +26,8 @@ class Settings:
     precision: str
     seed: int
     validate: bool
+    focus: tuple[str, ...] = ()
+    """Names of relations, sorted."""
 
     @classmethod
     def checked(cls, model: str, preset: str | None, precision: str, validate: bool, **given: Any) -> Settings:

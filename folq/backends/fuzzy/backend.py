@@ -1,11 +1,13 @@
 """The fuzzy backend: a link predictor, as the engine meets it."""
 
 import copy
-from typing import Any
+from typing import Any, Self
 
 import torch
 
+from folq.backends.evidence import MinedRule
 from folq.backends.fuzzy.calibrator import Calibrator
+from folq.backends.fuzzy.evidence import weighted_rules
 from folq.backends.fuzzy.feature_names import FeatureNames
 from folq.backends.fuzzy.links import PredictedLinks
 from folq.backends.fuzzy.migration import from_format_1
@@ -45,7 +47,7 @@ class Fuzzy(Learned, LinkBackend):
         if version == 1:
             from_format_1(sizes, tensors)
 
-    def before_held_out(self) -> Fuzzy:
+    def before_held_out(self) -> Self:
         if self.earlier is None:
             return self
         before = copy.copy(self)
@@ -55,6 +57,9 @@ class Fuzzy(Learned, LinkBackend):
 
     def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types) -> PredictedLinks:
         return PredictedLinks(self, self.calibrator, stored, entity_ids, relation_ids, types)
+
+    def path_rules(self) -> list[MinedRule]:
+        return list(weighted_rules(self))
 
     def vectors(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Scores:
         return self.link_scorer(stored, entity_ids, relation_ids, Types()).vectors()

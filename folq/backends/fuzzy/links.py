@@ -7,6 +7,7 @@ go through the whole network. So do the next best of a row, to put them in order
 import copy
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -16,8 +17,10 @@ from torch import Tensor
 from folq.backends.cache import ArrayCache
 from folq.backends.devices.arrays import arrays_of
 from folq.backends.devices.tensors import as_rows
+from folq.backends.evidence import Evidence
 from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.ends import Table
+from folq.backends.fuzzy.evidence import EvidenceFinder
 from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.plausibility import Plausibility
 from folq.backends.fuzzy.predictor import Learned
@@ -43,6 +46,7 @@ class PredictedLinks:
         self, learned: Learned, calibrator: Calibrator, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types
     ) -> None:
         """The ids are the model's for each of the graph's names, or -1."""
+        self._learned, self._stored = learned, stored
         known, directions = len(learned.entity_vectors), len(learned.relation_vectors)
         self._entities = np.where(entity_ids < 0, known + (entity_ids < 0).cumsum() - 1, entity_ids)
         self._relations = directed(relation_ids[:, None], np.arange(2)).ravel()
@@ -77,6 +81,14 @@ class PredictedLinks:
                 for key, row in zip(lacking, self.predict(*np.array(lacking).T.copy()), strict=True):
                     rows[key] = self._rows.keep(key, self._for_graph(row))
             yield from (rows[key] for key in wanted)
+
+    def evidence(self, head: int, relation: int, tail: int) -> list[Evidence]:
+        return self._finder.find(head, relation, tail)
+
+    @cached_property
+    def _finder(self) -> EvidenceFinder:
+        vectors = self._extractor.table.numpy()
+        return EvidenceFinder(self._learned, vectors, self._stored, self._entities, self._relations)
 
     @torch.no_grad()
     def predict(self, sources: Ids, relations: Ids) -> Scores:

@@ -115,7 +115,9 @@ class _Trainer:
         self._backend = cast(Fuzzy, model.backend).cpu()
         self._graph, self._facts = graph, folds.facts
         self._turn = _BEFORE_FIRST_FOLD if len(folds.first.stored) < len(folds.facts) else 1.0
-        self._learner = VectorLearner(edges, recipe, np.random.default_rng(run.seed), StepRng(run.seed, run.device), run.bf16)
+        self._learner = VectorLearner(
+            edges, recipe, np.random.default_rng(run.seed), StepRng(run.seed, run.device), run.bf16
+        )
         if run.resumed:
             state = run.resumed[1]["learner"]
             self._learner.restore(state, self._backend.entity_vectors, self._backend.relation_vectors)
