@@ -1,18 +1,19 @@
 """The network that turns features into the log odds that an absent link is true."""
 
-import math
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from folq.backends.fuzzy.feature_names import FeatureNames
+from folq.backends.fuzzy.feature_names import FROM_VECTORS, FeatureNames
 from folq.backends.fuzzy.features import LinkFeatures
 
 _RELATION_WIDTH, _ROLE_HIDDEN = 8, 16
 _LINKS_AT_ONCE = 1 << 12  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
-_FIRST_SLOPE, _FIRST_GAIN, _FIRST_OFFSET = 0.6, 6.0, -3.0
+_FIRST_SLOPE, _FIRST_GAIN, _FIRST_OFFSET = 0.5, 6.0, -3.0
+_PACE = 3.0  # The few numbers that weigh whole terms have further to go than a network's weights.
 
 
 class Standardise(nn.Module):
@@ -55,40 +56,51 @@ class Calibrator(nn.Module):
         self.network = _network(2 * len(features.end) + len(features.pair) + _RELATION_WIDTH, hidden, hidden // 2, 1)
         self.role_scale = Standardise(len(features.role))
         self.role = _network(len(features.role), _ROLE_HIDDEN, 1)
-        self.log_weights = nn.Parameter(torch.zeros(2))
+        self.term_weights = nn.Parameter(torch.zeros(4))
+        """In the rough estimate, of the score, of the strength and of having vectors; then of the first guess."""
+        self._from_vectors = [
+            [name in FROM_VECTORS for name in names] for names in (features.end, features.pair)
+        ]
+        ends, pairs = self._from_vectors
+        self.network[0].weight.data[:, np.flatnonzero(2 * ends + pairs).tolist()] = 0
 
     def forward(self, links: LinkFeatures) -> Tensor:
         starts = range(0, max(1, len(links.pairs)), _LINKS_AT_ONCE)
         return torch.cat([self._log_odds(links.take(slice(start, start + _LINKS_AT_ONCE))) for start in starts])
 
-    def rough(self, links: LinkFeatures) -> Tensor:
+    def rough(self, links: LinkFeatures, with_vectors: Tensor) -> Tensor:
         """An estimate that is cheap for a whole row: a weighted score and strength, and an offset for each end."""
-        slope, gain = self.rough_weights()
+        slope, gain, shift = self.rough_weights()
         offsets = self.offsets(links.ends[..., list(map(self.features.end.index, self.features.role))]).sum(1)
+        score = links.ends[..., self.features.end.index("score")].mean(1)
         strength = links.pairs[:, self.features.pair.index("strength")]
-        return slope * links.ends[..., self.features.end.index("score")].mean(1) + gain * strength + offsets
+        return with_vectors * (slope * score + shift) + gain * strength + offsets
 
-    def rough_weights(self) -> tuple[Tensor, Tensor]:
-        slope, gain = self.log_weights.exp()
-        return _FIRST_SLOPE * slope, _FIRST_GAIN * gain
+    def rough_weights(self) -> tuple[Tensor, Tensor, Tensor]:
+        slope, gain, shift, _ = self.term_weights
+        return _FIRST_SLOPE * (1 + _PACE * slope), _FIRST_GAIN * (1 + gain), _PACE**2 * shift
 
     def offsets(self, roles: Tensor) -> Tensor:
         correction: Tensor = self.role(self.role_scale(roles))[..., 0]
         return _FIRST_OFFSET + _log_missing(roles, self.features.role) / 2 + correction
 
     def _log_odds(self, links: LinkFeatures) -> Tensor:
-        ends = self.end_scale(links.ends)
-        pairs = self.pair_scale(links.pairs)[:, None].expand(-1, 2, -1)
-        relations = nn.functional.embedding(links.relations, self.relations)
-        corrections: Tensor = self.network(torch.cat([ends, ends.flip(1), pairs, relations], 2))[..., 0]
-        return (self._first_guess(links.ends) + corrections).mean(1)
-
-    def _first_guess(self, ends: Tensor) -> Tensor:
         names = self.features.end
-        has_vectors = ends[..., names.index("has_vector")].prod(1, keepdim=True)
-        by_vectors = torch.where(has_vectors > 0, ends[..., names.index("log_share")], math.log(1e-3))
-        by_rules = (ends[..., names.index("log_rule_chance")].exp() - 1e-4).clamp(min=0)
-        return _log_missing(ends, names) + (by_vectors.exp() + by_rules + 1e-12).log()
+        has_vectors = links.ends[..., names.index("has_vector")].prod(1, keepdim=True)
+        end_gates, pair_gates = (torch.where(torch.tensor(own), has_vectors, 1) for own in self._from_vectors)
+        ends = self.end_scale(links.ends).mul_(end_gates[:, None])
+        pairs = self.pair_scale(links.pairs).mul_(pair_gates)[:, None].expand(-1, 2, -1)
+        inputs = torch.cat([ends, ends.flip(1), pairs], 2)
+        first, width = self.network[0], inputs.shape[2]
+        by_relation = nn.functional.linear(self.relations, first.weight[:, width:], first.bias)
+        hidden = nn.functional.linear(inputs, first.weight[:, :width]) + nn.functional.embedding(links.relations, by_relation)
+        corrections: Tensor = self.network[1:](hidden)[..., 0]
+
+        chance = links.ends[..., names.index("log_rule_chance")].exp()
+        by_rules = (chance + 1e-3).log()
+        by_both = (chance - 0.99e-4 + links.ends[..., names.index("log_share")].exp()).log()
+        trust = has_vectors * (0.7 + _PACE * self.term_weights[3])
+        return (_log_missing(links.ends, names) + by_rules + trust * (by_both - by_rules) + corrections).mean(1)
 
 
 def _log_missing(features: Tensor, names: list[str]) -> Tensor:

@@ -27,9 +27,12 @@ class FeatureNames:
                 raise ModelError(message, hint="Upgrade folq.")
 
 
+_OF_SCORE = "score", "log_share", "score_over_stored"
+FROM_VECTORS = frozenset({"has_vector", "vector_norm", *NORMALISERS, *_OF_SCORE, "similarity"})
+"""The calibrator ignores these unless both ends have a vector."""
 LATEST = FeatureNames(
-    role=list(ROLE),
-    end=[*ROLE, *NORMALISERS, *(f"log_{name}" for name in END_CHANNELS), "score", "log_share", "score_over_stored"],
+    role=[name for name in ROLE if name not in FROM_VECTORS],
+    end=[*ROLE, *NORMALISERS, *(f"log_{name}" for name in END_CHANNELS), *_OF_SCORE],
     pair=["strength", *(f"log_{name}" for name in PAIR_CHANNELS[1:]), "is_loop", "similarity"],
 )
 """All that can be computed, and what a new model takes."""

@@ -143,10 +143,8 @@ class FeatureExtractor:
 
 
 def _from_scores(scores: Tensor, ends: Columns) -> Columns:
-    """They are 0 unless both ends have a vector."""
-    known = ends["has_vector"].prod(0)
     return {
         "score": scores,
-        "log_share": known * torch.nn.functional.logsigmoid(scores - ends["log_absent_total"]),
-        "score_over_stored": known * ends["has_relation"] * (scores - ends["mean_stored_score"]),
+        "log_share": torch.nn.functional.logsigmoid(scores - ends["log_absent_total"]),
+        "score_over_stored": ends["has_relation"] * (scores - ends["mean_stored_score"]),
     }

@@ -94,9 +94,9 @@ class PredictedLinks:
     def predict(self, sources: Ids, relations: Ids) -> Scores:
         """[rows, entities], in the model's ids and with no cache, for at most `rows_at_once` rows."""
         extractor, calibrator = self._extractor, self._calibrator
-        slope, gain = map(float, calibrator.rough_weights())
+        slope, gain, shift = map(float, calibrator.rough_weights())
         odds = extractor.scores(sources, relations, slope).numpy()
-        own_offsets = calibrator.offsets(extractor.roles(sources, relations)).numpy()
+        own_offsets = calibrator.offsets(extractor.roles(sources, relations)).numpy() + np.float32(shift)
         runs = list(pairwise([0, *(np.diff(relations).nonzero()[0] + 1).tolist(), len(relations)]))
         for start, end in runs:
             relation = int(relations[start])

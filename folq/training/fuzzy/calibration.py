@@ -18,8 +18,10 @@ from folq.training.progress import Stage
 _RATE, _DECAY, _RELATION_DECAY = 0.02, 0.1, 1.0
 _BETA2, _WARMUP_STEPS = 0.99, 20
 _AMPLE_LINKS = 5000
-_LINKS_PER_STEP, _HIDDEN_PER_STEP = 2048, 384
-_ROUNDS = 4
+_LINKS_PER_STEP, _HIDDEN_PER_STEP = 1024, 256
+_PASSES, _PASSES_WITH_VECTORS = 20, 8
+_ROUNDS = 3
+_LATE = 0.5
 _LEAST_STEPS = 100
 
 
@@ -34,7 +36,8 @@ def calibrate(
     stage: Stage,
 ) -> int:
     """`missing` and `unmarked` are as in `Folds`. Returns the number of steps that it took."""
-    _standardise(calibrator, examples.take(torch.from_numpy(rng.integers(len(examples.weights), size=20_000))))
+    first_fold = rng.integers(int(examples.with_vectors.sum()), size=10_000)
+    _standardise(calibrator, examples.take(torch.from_numpy(first_fold)))
     loss = _Loss(calibrator, missing, unmarked)
     networks = [parameter for parameter in calibrator.parameters() if parameter is not calibrator.relations]
     optimisers = (
@@ -45,12 +48,18 @@ def calibrate(
     hidden = int(examples.is_hidden.sum())
     # With few hidden links, a full fit would learn them by heart.
     rate = _RATE * min(1, (hidden / _AMPLE_LINKS) ** 0.5)
+    most_steps = min(most_steps, max(_LEAST_STEPS, _PASSES * hidden // _HIDDEN_PER_STEP))
+    # Only the first fold has vectors. The less of the whole it is, the later they come in.
+    vectors_from = (1 - (examples.is_hidden * examples.with_vectors).sum().item() / hidden) * _LATE
     step, progress, rounds = 0, 0.0, 0
     while progress < 1:
         if progress >= rounds / _ROUNDS:
             rounds += 1
             sampler = _Sampler(examples, loss.surprises(examples), rng)
-        loss(sampler.draw()).div(hidden).backward()
+        batch = sampler.draw()
+        if progress < vectors_from:
+            batch.links.ends[..., calibrator.features.end.index("has_vector")] = 0
+        loss(batch).div(hidden).backward()
         torch.nn.utils.clip_grad_norm_(calibrator.parameters(), 3.0)
         step += 1
         for optimiser in optimisers:
@@ -64,6 +73,8 @@ def calibrate(
 def _standardise(calibrator: Calibrator, examples: Examples) -> None:
     ends, names = examples.links.ends.flatten(0, 1), calibrator.features
     calibrator.end_scale.fit(ends)
+    calibrator.end_scale.centre[names.end.index("has_vector")] = 0
+    calibrator.end_scale.spread[names.end.index("has_vector")] = 1
     calibrator.role_scale.fit(ends[:, list(map(names.end.index, names.role))])
     calibrator.pair_scale.fit(examples.links.pairs)
 
@@ -95,7 +106,7 @@ class _Loss:
         """How far the unmarked facts are from what was assumed: for all relations, then for each."""
 
     def __call__(self, examples: Examples) -> Tensor:
-        odds = torch.stack([self._calibrator(examples.links), self._calibrator.rough(examples.links)])
+        odds = torch.stack([self._calibrator(examples.links), self._calibrator.rough(examples.links, examples.with_vectors)])
         return self._surprises(odds, examples).sum()
 
     @torch.no_grad()

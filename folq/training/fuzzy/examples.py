@@ -29,6 +29,8 @@ class Examples(NamedTuple):
     """How many links each stands for."""
     ratios: Tensor
     """That of its fold and relation."""
+    with_vectors: Tensor
+    """1 if its fold has vectors, else 0."""
 
     @classmethod
     def concatenate(cls, parts: Sequence[Examples]) -> Examples:
@@ -36,7 +38,7 @@ class Examples(NamedTuple):
         return cls(LinkFeatures(*map(torch.cat, zip(*links, strict=True))), *map(torch.cat, others))
 
     def take(self, places: Tensor | slice) -> Examples:
-        return Examples(self.links.take(places), self.is_hidden[places], self.weights[places], self.ratios[places])
+        return Examples(self.links.take(places), *(field[places] for field in self[1:]))
 
 
 def draw_examples(
@@ -64,6 +66,7 @@ def draw_examples(
             torch.from_numpy(missing.has(owners, targets)),
             torch.from_numpy(stands_for).float(),
             torch.from_numpy(fold.ratios[relation_of(relations[rows][owners])]).float(),
+            torch.full((len(owners),), float(has_vectors)),
         )
         yield examples, start + len(rows), len(order)
 

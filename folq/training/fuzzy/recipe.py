@@ -47,7 +47,7 @@ def default_recipe(graph: Graph, minutes: float) -> FuzzyRecipe:
     return FuzzyRecipe(
         dim=32 * max(1, round(floats / 32)),
         rule_examples=round(30_000 * max(minutes, 0.1)),
-        calibration_steps=round(np.clip(1200 * minutes**0.7, 100, 8000)),
+        calibration_steps=round(np.clip(2000 * minutes**0.7, 100, 8000)),
         calibration_facts=round(min(25_000 * minutes, 12_000)) if minutes >= 0.1 else 0,
     )
 
