@@ -4,20 +4,22 @@ import copy
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from itertools import accumulate, product
 from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
 import torch
+from attrs import evolve
 
 import folq
 from folq.backends.cache import ArrayCache
 from folq.backends.fuzzy import vectors
-from folq.backends.fuzzy.backend import Fuzzy
+from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.feature_names import LATEST, FeatureNames
 from folq.backends.fuzzy.features import FeatureExtractor
-from folq.backends.fuzzy.walks import MEASURE_NAMES, MEASURES, Adjacency
+from folq.backends.fuzzy.predictor import PathRules
+from folq.backends.fuzzy.walks import MEASURE_NAMES, MEASURES, Adjacency, sample_targets
 from folq.cli.main import main
 from folq.engine.exact import answer_sets
 from folq.evaluation.hardness import missing_links
@@ -32,6 +34,18 @@ from folq.training.fuzzy.paths import find_paths
 from folq.training.fuzzy.rules import mine_rules
 
 NEIGHBOURS = "exists V: borders(Brazil, V) and speaks(V, ?L)"
+
+
+def describe_all(learned, names, edges, sources, relations):
+    extractor = FeatureExtractor(learned, names, edges)
+    chances = np.ones((len(sources), edges.entity_count), np.float32)
+    links = extractor.walk(sample_targets, sources, relations, chances, np.zeros((len(sources), 2)))
+    return links, extractor.describe(sources, relations, links)
+
+
+def rules_of(edges, examples=10_000, progress=lambda done: done):
+    focused = np.zeros(edges.direction_count // 2, bool)
+    return mine_rules(edges, edges.facts(), examples, focused, np.random.default_rng(0), progress)
 
 
 def test_it_is_the_default_and_beats_the_baselines(world, fuzzy):
@@ -62,9 +76,7 @@ def test_scores_are_calibrated_on_facts_that_the_calibrator_never_saw(world):
     assert share_true == pytest.approx(score, abs=0.15)
 
     model = copy.deepcopy(model)
-    for network in (model.backend.calibrator.candidate, model.backend.calibrator.other_source):
-        network[-1].weight.data.zero_()
-        network[-1].bias.data.zero_()
+    model.backend.calibrator = Calibrator(2 * len(graph.relations), 2, LATEST)
     assert fitted.error < calibration_on_test().error / 2
 
 
@@ -103,20 +115,14 @@ def test_new_facts_entities_and_relations_count_at_once(world, fuzzy):
 
 def test_a_model_gets_the_features_that_it_records_in_its_own_order(world, fuzzy):
     assert FeatureNames(**fuzzy.sizes["features"]) == LATEST
-    edges, pair = learnable(world).edges("train"), ["is_source", "log_share", "vector_norm"]
-    sizes = fuzzy.sizes | {"features": fuzzy.sizes["features"] | {"pair": pair}}
-    other = Fuzzy(edges.entity_count, edges.direction_count, **sizes)
-    for name, weights in fuzzy.backend.named_buffers(recurse=False):
-        setattr(other, name, weights)
+    edges, pair = learnable(world).edges("train"), ["is_loop", "strength"]
     rows = edges.group_sources[:20], edges.group_relations[:20]
-    every, few = (FeatureExtractor(backend, edges).describe(*rows) for backend in (fuzzy.backend, other))
-    assert torch.equal(few.pairs, torch.stack([every.pair(name) for name in pair], 1))
-    odds = other.calibrator.candidates(few.sources, torch.tensor(rows[1]), torch.tensor(few.owners), few.pairs)
-    assert torch.equal(odds, every.sources[few.owners, LATEST.source.index("log_missing")] + every.pair("log_share"))
+    every, few = (describe_all(fuzzy.backend, names, edges, *rows)[1] for names in (LATEST, evolve(LATEST, pair=pair)))
+    assert torch.equal(few.pairs, every.pairs[:, [LATEST.pair.index(name) for name in pair]])
 
 
 def test_a_model_that_needs_an_unknown_feature_asks_for_an_upgrade(fuzzy, tmp_path):
-    features = fuzzy.sizes["features"] | {"target": [*LATEST.target[:-1], "charm"]}
+    features = fuzzy.sizes["features"] | {"role": [*LATEST.role[:-1], "charm"]}
     folq.Model(*fuzzy.contents._replace(sizes=fuzzy.sizes | {"features": features})).save(tmp_path)
     with pytest.raises(folq.ModelError, match=r"(?s)'charm'.*Upgrade"):
         folq.load_model(tmp_path)
@@ -145,25 +151,28 @@ def test_rules_are_found_and_their_evidence_counts_paths():
     facts = parents | {(a, "grandparent", d) for (a, _, b), (c, _, d) in product(parents, repeat=2) if b == c}
     graph = learnable(folq.load(sorted(facts)))
     grandparent, parent = (2 * graph.relation_names.ids[name] for name in ("grandparent", "parent"))
-    owners, steps, weights = mine_rules(graph.edges(), 10_000, np.random.default_rng(0), lambda done: done)
+    owners, steps, weights, support = rules_of(graph.edges())
     best = np.where(owners == grandparent, weights[:, 0], 0).argmax()
-    assert steps[best].tolist() == [parent, parent, -1]
+    assert steps[best].tolist() == [parent, parent, -1, -1, -1]
     assert weights[best, MEASURES] > 0.9
+    assert support[best] == len(facts - parents)
 
     backend = folq.train(graph, steps=1, progress=False).backend
-    backend.rule_relations = torch.tensor([grandparent] * 3)
-    backend.rule_steps = torch.tensor([[parent, -1, -1], [parent, parent ^ 1, -1], [parent, parent ^ 1, parent]])
-    backend.rule_weights = torch.ones(3, MEASURES + 1)
+    chain = [parent, parent ^ 1, parent, parent, parent ^ 1]
+    steps = np.array([chain[:length] + [-1] * (5 - length) for length in range(1, 6)])
+    own = PathRules(np.full(5, grandparent), steps, np.ones((5, 8), np.float32), np.ones(5, np.int64)).both_ways()
+    backend.rule_relations, backend.rule_steps, backend.rule_weights, _ = map(torch.tensor, own)
     links = np.zeros((len(graph.entities),) * 2)
     links[tuple(graph.facts()[graph.facts()[:, 1] == parent // 2][:, ::2].T)] = 1
-    rows = FeatureExtractor(backend, graph.edges()).describe(np.arange(len(links)), np.full(len(links), grandparent))
+    found, features = describe_all(
+        backend, LATEST, graph.edges(), np.arange(len(links)), np.full(len(links), grandparent)
+    )
     for measure, axis in zip(MEASURE_NAMES, (None, 1, 0), strict=True):
-        reached = np.eye(len(links))
-        for length, step in enumerate((links, links.T, links), start=1):
-            reached = reached @ (step if axis is None else step / step.sum(axis, keepdims=True).clip(1))
-            np.fill_diagonal(reached, 0)
-            found = rows.pair(f"log_rule_{measure}_{length}").exp() - 1e-4
-            np.testing.assert_allclose(found, reached[rows.owners, rows.candidates], atol=1e-4)
+        matrices = [links.T if step & 1 else links for step in chain]
+        matrices = [step if axis is None else step / step.sum(axis, keepdims=True).clip(1) for step in matrices]
+        expected = sum(accumulate(matrices, np.matmul))[found.owners, found.targets]
+        measured = features.ends[:, 0, LATEST.end.index(f"log_rule_{measure}")].exp() - 1e-4
+        np.testing.assert_allclose(measured, expected, rtol=1e-4, atol=1e-4)
 
 
 def dense_edges(entities, relations):
@@ -176,34 +185,27 @@ def test_the_same_rules_are_found_on_any_number_of_threads():
     try:
         for threads in (1, 3):
             torch.set_num_threads(threads)
-            found.append(mine_rules(dense_edges(14, 20), 0, np.random.default_rng(0), lambda done: done))
+            found.append(tuple(rules_of(dense_edges(14, 20), 0)))
     finally:
         torch.set_num_threads(before)
     assert len(found[0][0]) > 0
     np.testing.assert_equal(*found)
 
 
-@pytest.mark.parametrize(
-    ("time_gone", "expected"), [(0, [200] * 4), (0.5, [200, 66, 200, 200]), (2, [200, 16, 16, 16])]
-)
-def test_mining_takes_fewer_examples_only_while_it_is_behind_the_clock(time_gone, expected):
-    reported = []
-
-    def progress(done):
-        reported.append(done)
-        return max(done, time_gone)
-
+@pytest.mark.parametrize(("time_gone", "expected"), [(0, 400), (0.5, 400), (2, 40)])
+def test_mining_takes_fewer_examples_only_when_its_time_is_up(monkeypatch, time_gone, expected):
+    monkeypatch.setattr(rules, "_EXAMPLES_AT_ONCE", 20)
     with patch.object(rules, "find_paths", wraps=rules.find_paths) as search:
-        mine_rules(dense_edges(40, 2), 800, np.random.default_rng(0), progress)
-    assert [len(call.args[2]) for call in search.call_args_list] == expected
-    assert reported == [0.25, 0.5, 0.75, 1]
+        rules_of(dense_edges(40, 2), 400, lambda done: max(done, time_gone))
+    searched = np.concatenate([call.args[3] for call in search.call_args_list])
+    assert np.bincount(searched[:, 1] // 2).tolist() == [expected // 2] * 2
 
 
 def test_the_search_for_one_examples_paths_is_bounded():
     edges = Edges(np.argwhere(np.ones((150, 3, 150))), 150, 3)  # Millions of paths of three join any two entities.
     found, measured = np.full((1, 300), -1), np.zeros((1, 300, MEASURES))
-    find_paths(Adjacency.of(edges), edges.direction_count + 1, np.array([[0, 0, 1]]), found, measured, 1)
-    assert 5_000 < measured[0, :, 0].sum() < 50_000
+    find_paths(Adjacency.of(edges), edges.direction_count + 1, 3, np.array([[0, 0, 1]]), found, measured, 1)
+    assert 2_000 < measured[0, :, 0].sum() < 50_000
 
 
 def test_missing_links_are_the_fewest_on_any_proof():

@@ -112,7 +112,8 @@ class Executor:
 
     def _result(self, position: int, known: Known, scored: TopK, selection: Selection) -> Result:
         program, ids, graph = self._programs[position], self._ids[position], self._graph
-        rows, left_out = rank(known, scored, selection, graph.entity_names.sort_keys)
+        are_probabilities = self._model is not None and self._model.backend.gives_probabilities
+        rows, left_out = rank(known, scored, selection, graph.entity_names.sort_keys, are_probabilities)
         notes = [*self._notes[position], *dict.fromkeys(likely_slips(program, ids, graph, len(known.rows) > 0))]
         notes += dict.fromkeys(rows_without_data(program, ids, graph, rows.entities[rows.by_absence]))
         if left_out:

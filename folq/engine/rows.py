@@ -43,7 +43,9 @@ class RankedRows(NamedTuple):
         return RankedRows(self.entities[rows], self.scores[rows], self.known[rows], self.by_absence[rows])
 
 
-def rank(known: Known, scored: TopK, selection: Selection, name_order: Ids) -> tuple[RankedRows, int]:
+def rank(
+    known: Known, scored: TopK, selection: Selection, name_order: Ids, are_probabilities: bool
+) -> tuple[RankedRows, int]:
     """The selected rows, and how many known ones `top` left out."""
     wanted = np.empty(0, np.int64)
     if not selection.new_only:
@@ -52,6 +54,8 @@ def rank(known: Known, scored: TopK, selection: Selection, name_order: Ids) -> t
     old = wanted[: selection.top]
 
     new = selection.passes(scored.other_scores).nonzero()[0]
+    if are_probabilities and selection.top is None and selection.min_score is None and scored.others.shape[1]:
+        new = new[scored.other_scores[new] >= LEAST_PLAUSIBLE]
     if len(new):
         room = DEFAULT_PREDICTIONS if selection.top is None else selection.top - len(old)
         names = name_order[scored.others[new]]

@@ -58,9 +58,7 @@ class Calibrator(nn.Module):
         self.role = _network(len(features.role), _ROLE_HIDDEN, 1)
         self.term_weights = nn.Parameter(torch.zeros(4))
         """In the rough estimate, of the score, of the strength and of having vectors; then of the first guess."""
-        self._from_vectors = [
-            [name in FROM_VECTORS for name in names] for names in (features.end, features.pair)
-        ]
+        self._from_vectors = [[name in FROM_VECTORS for name in names] for names in (features.end, features.pair)]
         ends, pairs = self._from_vectors
         self.network[0].weight.data[:, np.flatnonzero(2 * ends + pairs).tolist()] = 0
 
@@ -93,7 +91,9 @@ class Calibrator(nn.Module):
         inputs = torch.cat([ends, ends.flip(1), pairs], 2)
         first, width = self.network[0], inputs.shape[2]
         by_relation = nn.functional.linear(self.relations, first.weight[:, width:], first.bias)
-        hidden = nn.functional.linear(inputs, first.weight[:, :width]) + nn.functional.embedding(links.relations, by_relation)
+        hidden = nn.functional.linear(inputs, first.weight[:, :width]) + nn.functional.embedding(
+            links.relations, by_relation
+        )
         corrections: Tensor = self.network[1:](hidden)[..., 0]
 
         chance = links.ends[..., names.index("log_rule_chance")].exp()

@@ -11,6 +11,7 @@ from folq.backends.embedding import Embedding
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.engine.evaluators import evaluator_for
+from folq.errors import ModelError
 from folq.evaluation.metrics import mean_over
 from folq.evaluation.protocol import held_out_queries, measure, supported_shapes
 from folq.evaluation.shapes import POSITIVE_SHAPES
@@ -32,6 +33,8 @@ _SCORES_PER_SHAPE = 4_000_000  # In one validation, and as many again for each 5
 
 
 def plan(graph: Graph, settings: Settings) -> tuple[Recipe, Budget]:
+    if settings.focus:
+        raise ModelError(f"only the fuzzy model takes a focus, not {settings.model!r}", hint="Leave it out.")
     budget = Budget.of(settings.minutes, settings.steps, recipes.default_minutes(graph))
     if settings.preset == "paper":
         recipe = recipes.paper_recipe(settings.model, graph)

@@ -15,11 +15,11 @@ from folq.training.fuzzy.examples import Examples
 from folq.training.optimisers import Adam
 from folq.training.progress import Stage
 
-_RATE, _DECAY, _RELATION_DECAY = 0.02, 0.1, 1.0
+_RATE, _DECAY, _RELATION_DECAY = 0.02, 0.3, 1.0
 _BETA2, _WARMUP_STEPS = 0.99, 20
 _AMPLE_LINKS = 5000
 _LINKS_PER_STEP, _HIDDEN_PER_STEP = 1024, 256
-_PASSES, _PASSES_WITH_VECTORS = 20, 8
+_PASSES = 6  # Over the hidden links. With more it learns the truly missing ones by heart, as false.
 _ROUNDS = 3
 _LATE = 0.5
 _LEAST_STEPS = 100
@@ -106,7 +106,9 @@ class _Loss:
         """How far the unmarked facts are from what was assumed: for all relations, then for each."""
 
     def __call__(self, examples: Examples) -> Tensor:
-        odds = torch.stack([self._calibrator(examples.links), self._calibrator.rough(examples.links, examples.with_vectors)])
+        odds = torch.stack(
+            [self._calibrator(examples.links), self._calibrator.rough(examples.links, examples.with_vectors)]
+        )
         return self._surprises(odds, examples).sum()
 
     @torch.no_grad()
