@@ -1,7 +1,7 @@
 """A trained backend together with the names it was trained on."""
 
 import os
-from typing import Any
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -9,6 +9,7 @@ from attrs import Factory, define, field, frozen
 
 from folq.backends.protocol import Backend, Batch, LinkBackend, LinkScorer, Scores
 from folq.compiler.plan import Anchor, Project, walk
+from folq.errors import ModelError
 from folq.graph.directions import directed, is_backward, relation_of
 from folq.graph.edges import Edges
 from folq.graph.graph import Graph
@@ -73,6 +74,20 @@ class Model:
         """Write a self-contained folder. `overwrite` replaces a model that is there, and nothing else."""
         save_model(self.contents, folder, overwrite)
 
+    def vectors(self, kg: Graph) -> Scores:
+        """[entities, numbers], in the order of `kg.entities`.
+
+        A fuzzy model places an entity that it has never seen by its facts. An embedding model gives it NaN.
+        """
+        if not isinstance(kg, Graph):
+            raise ModelError(f"vectors needs a graph, not a {type(kg).__name__}", hint="Pass what folq.load returns.")
+        return self.backend.vectors(kg.edges(), self.entity_ids(kg), self.relation_ids(kg))
+
+    def before_held_out(self) -> Self:
+        """The model as it was before it learned `held_out`, so that those facts can measure it."""
+        backend = self.backend.before_held_out()
+        return self if backend is self.backend else type(self)(*self.contents._replace(backend=backend))
+
     def entity_alignment(self, graph: Graph) -> Alignment:
         return self._align(graph.entity_names, self.entity_names)
 
@@ -98,7 +113,7 @@ class Model:
         """`backend` is its own. Only the last graph's scorer is kept, with its caches."""
         last = self._last_scorer
         if last is None or last[0] is not stored:
-            scorer = backend.link_scorer(stored, self.entity_ids(graph), self.relation_ids(graph))
+            scorer = backend.link_scorer(stored, self.entity_ids(graph), self.relation_ids(graph), graph.entity_types)
             self._last_scorer = last = stored, scorer
         return last[1]
 

@@ -2,14 +2,18 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from folq.backends.fuzzy.feature_names import FeatureNames
+from folq.backends.fuzzy.feature_names import FROM_VECTORS, FeatureNames
+from folq.backends.fuzzy.features import LinkFeatures
 
-_RELATION_WIDTH = 16
-_PAIRS_AT_ONCE = 1 << 13  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
+_RELATION_WIDTH, _ROLE_HIDDEN = 8, 16
+_LINKS_AT_ONCE = 1 << 12  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
+_FIRST_SLOPE, _FIRST_GAIN, _FIRST_OFFSET = 0.5, 6.0, -3.0
+_PACE = 3.0  # The few numbers that weigh whole terms have further to go than a network's weights.
 
 
 class Standardise(nn.Module):
@@ -38,41 +42,68 @@ def _network(*widths: int) -> nn.Sequential:
 
 
 class Calibrator(nn.Module):
-    """Untrained, it shares a rough number of missing targets out by the vectors' softmax. It learns corrections.
+    """It looks at a fact from each end in turn and takes the mean, so neither end comes first.
 
-    A candidate goes through the whole network. Every other target costs one multiplication and two additions.
+    Untrained, it shares a rough number of missing targets out by the vectors and the rules. It learns corrections.
     """
 
     def __init__(self, directions: int, hidden: int, features: FeatureNames) -> None:
         super().__init__()
         self.features = features
-        self._log_missing = features.source.index("log_missing")
-        self._log_share = features.pair.index("log_share")
         self.relations = nn.Parameter(torch.zeros(directions, _RELATION_WIDTH))
-        self.source_scale = Standardise(len(features.source))
+        self.end_scale = Standardise(len(features.end))
         self.pair_scale = Standardise(len(features.pair))
-        self.target_scale = Standardise(len(features.target))
-        self.source = nn.Linear(len(features.source) + _RELATION_WIDTH, hidden)
-        self.pair = nn.Linear(len(features.pair), hidden, bias=False)
-        self.candidate = _network(hidden, hidden // 2, 1)
-        self.other_source = _network(len(features.source), 16, 2)
-        self.other_target = _network(len(features.target), 16, 1)
+        self.network = _network(2 * len(features.end) + len(features.pair) + _RELATION_WIDTH, hidden, hidden // 2, 1)
+        self.role_scale = Standardise(len(features.role))
+        self.role = _network(len(features.role), _ROLE_HIDDEN, 1)
+        self.term_weights = nn.Parameter(torch.zeros(4))
+        """In the rough estimate, of the score, of the strength and of having vectors; then of the first guess."""
+        self._from_vectors = [[name in FROM_VECTORS for name in names] for names in (features.end, features.pair)]
+        ends, pairs = self._from_vectors
+        self.network[0].weight.data[:, np.flatnonzero(2 * ends + pairs).tolist()] = 0
 
-    def about(self, sources: Tensor, relations: Tensor) -> Tensor:
-        return torch.cat([self.source_scale(sources), self.relations[relations]], 1)
+    def forward(self, links: LinkFeatures) -> Tensor:
+        starts = range(0, max(1, len(links.pairs)), _LINKS_AT_ONCE)
+        return torch.cat([self._log_odds(links.take(slice(start, start + _LINKS_AT_ONCE))) for start in starts])
 
-    def candidates(self, sources: Tensor, relations: Tensor, owners: Tensor, pairs: Tensor) -> Tensor:
-        about, corrections = self.source(self.about(sources, relations)), []
-        size = _PAIRS_AT_ONCE if pairs.is_cpu else 64 * _PAIRS_AT_ONCE
-        for own, features in zip(owners.split(size), pairs.split(size), strict=True):
-            hidden = about.index_select(0, own) + self.pair(self.pair_scale(features))
-            corrections.append(self.candidate(nn.functional.silu(hidden))[:, 0])
-        return sources[owners, self._log_missing] + pairs[:, self._log_share] + torch.cat(corrections)
+    def rough(self, links: LinkFeatures, with_vectors: Tensor) -> Tensor:
+        """An estimate that is cheap for a whole row: a weighted score and strength, and an offset for each end."""
+        slope, gain, shift = self.rough_weights()
+        offsets = self.offsets(links.ends[..., list(map(self.features.end.index, self.features.role))]).sum(1)
+        score = links.ends[..., self.features.end.index("score")].mean(1)
+        strength = links.pairs[:, self.features.pair.index("strength")]
+        return with_vectors * (slope * score + shift) + gain * strength + offsets
 
-    def line(self, sources: Tensor, relations: Tensor) -> tuple[Tensor, Tensor]:
-        """For the other targets of each row: an offset, and the slope on their log share."""
-        offset, slope = self.other_source(self.source_scale(sources)).T
-        return sources[:, self._log_missing] + offset, (0.1 * slope).exp()
+    def rough_weights(self) -> tuple[Tensor, Tensor, Tensor]:
+        slope, gain, shift, _ = self.term_weights
+        return _FIRST_SLOPE * (1 + _PACE * slope), _FIRST_GAIN * (1 + gain), _PACE**2 * shift
 
-    def target_offsets(self, targets: Tensor) -> Tensor:
-        return self.other_target(self.target_scale(targets))[:, 0]
+    def offsets(self, roles: Tensor) -> Tensor:
+        correction: Tensor = self.role(self.role_scale(roles))[..., 0]
+        return _FIRST_OFFSET + _log_missing(roles, self.features.role) / 2 + correction
+
+    def _log_odds(self, links: LinkFeatures) -> Tensor:
+        names = self.features.end
+        has_vectors = links.ends[..., names.index("has_vector")].prod(1, keepdim=True)
+        end_gates, pair_gates = (torch.where(torch.tensor(own), has_vectors, 1) for own in self._from_vectors)
+        ends = self.end_scale(links.ends).mul_(end_gates[:, None])
+        pairs = self.pair_scale(links.pairs).mul_(pair_gates)[:, None].expand(-1, 2, -1)
+        inputs = torch.cat([ends, ends.flip(1), pairs], 2)
+        first, width = self.network[0], inputs.shape[2]
+        by_relation = nn.functional.linear(self.relations, first.weight[:, width:], first.bias)
+        hidden = nn.functional.linear(inputs, first.weight[:, :width]) + nn.functional.embedding(
+            links.relations, by_relation
+        )
+        corrections: Tensor = self.network[1:](hidden)[..., 0]
+
+        chance = links.ends[..., names.index("log_rule_chance")].exp()
+        by_rules = (chance + 1e-3).log()
+        by_both = (chance - 0.99e-4 + links.ends[..., names.index("log_share")].exp()).log()
+        trust = has_vectors * (0.7 + _PACE * self.term_weights[3])
+        return (_log_missing(links.ends, names) + by_rules + trust * (by_both - by_rules) + corrections).mean(1)
+
+
+def _log_missing(features: Tensor, names: list[str]) -> Tensor:
+    """Roughly how many targets a source lacks."""
+    degree, likely = features[..., names.index("log_degree")], features[..., names.index("presence_profile")]
+    return (0.1 * (degree.expm1() + likely.clamp(0, 1) + 0.01)).log()
