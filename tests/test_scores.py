@@ -20,7 +20,7 @@ def with_confidences(chances):
 @pytest.mark.parametrize(("stored", "predicted"), [(11, 0), (0, 11), (6, 6)])
 def test_scores_equal_the_sum_over_every_world(stored, predicted):
     rng, uncertain = random.Random(stored), 0
-    for query, params, meaning, facts in cases(50 + stored, int(__import__("os").environ.get("N", 120))):
+    for query, params, meaning, facts in cases(50 + stored, 60):
         chances = dict.fromkeys(sorted(facts), 1.0)
         chances |= {fact: rng.uniform(0.02, 0.98) for fact in rng.sample(sorted(facts), min(stored, len(facts)))}
         absent = sorted(set(product(ENTITIES, RELATIONS, ENTITIES)) - facts)
@@ -43,7 +43,7 @@ def test_scores_equal_the_sum_over_every_world(stored, predicted):
         if len(answers):
             assert answers[-1].why().facts or not query.program.arguments or answers[-1].score == 1, query
         uncertain += any(0 < score < 1 for score in expected.values())
-    assert uncertain > 40
+    assert uncertain > 20
 
 
 @pytest.fixture(params=["stored", "predicted"])

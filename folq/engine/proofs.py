@@ -23,6 +23,8 @@ from folq.language.printing import show
 from folq.language.syntax import Atom, Constant, Formula, Term
 from folq.limits import bounded_recursion
 
+_MANY_ROWS = 1024
+
 type Prove = Callable[[Sequence[str], bool, int], list[Derivation]]
 """From a row's names and whether the stored facts give it, to so many of its best proofs. There is at least one."""
 
@@ -102,7 +104,9 @@ class Prover:
 
     def _witnesses(self, lineage: Lineage, row: Ids, count: int, graph: Graph) -> list[tuple[Witness, Conjunct]]:
         """The best first. Of equals, those that need no absent fact."""
-        program, found = self.program, list[tuple[Witness, Conjunct]]()
+        lineage.traversal.fewest_rows_to_list = _MANY_ROWS
+        program = self.program
+        found: list[tuple[Witness, Conjunct]] = []
         for conjunct, plan in sorted(zip(program.conjuncts, program.plans, strict=True), key=_needs_absence):
             if len(found) == count and found[-1][0].score == 1:
                 break

@@ -49,6 +49,8 @@ class Traversal:
 
     def __init__(self, relations: Relations, constants: Sequence[int] = ()) -> None:
         self.relations = relations
+        self.fewest_rows_to_list = 0
+        """A proof raises it, so as to touch only what its one row does."""
         self._constants = constants
         self._cache: dict[Node, Ids] = {}
         self._work = 0
@@ -72,7 +74,7 @@ class Traversal:
                 return ~self.contains(operand, rows, entities)
             case Whether(operand):
                 return self._has_members(operand, rows)
-            case Project() if node.is_tree and not rows.vary(node):
+            case Project() if self._is_worth_listing(node, rows):
                 present = np.zeros(self.relations.entity_count, bool)
                 present[self._cached_members(node)] = True
                 return present[entities]
@@ -96,7 +98,7 @@ class Traversal:
         match node:
             case Anchor() | Ref() | Project(Anchor() | Ref()):
                 return self.members(node, rows).counts
-            case Project() if node.is_tree and not rows.vary(node):
+            case Project() if self._is_worth_listing(node, rows):
                 return self.members(node, rows).counts
             case Project(source):
                 directions = self.directions(node, rows)
@@ -120,6 +122,10 @@ class Traversal:
         """`sets.pairs()`, within the limits."""
         self._spend(sets)
         return sets.pairs()
+
+    def _is_worth_listing(self, node: Node, rows: Bindings) -> bool:
+        """Whether to find all its members once, rather than to work back from each row."""
+        return node.is_tree and not rows.vary(node) and rows.size >= self.fewest_rows_to_list
 
     def _spend(self, sets: Sets) -> None:
         total = int(sets.counts.sum())

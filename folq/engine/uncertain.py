@@ -23,6 +23,7 @@ class PossibleTraversal(Traversal):
             return super().contains(node, rows, entities)
         if self._opposite is None:
             self._opposite = PossibleTraversal(self._stored, self._constants, self)
+            self._opposite.fewest_rows_to_list = self.fewest_rows_to_list
         return ~self._opposite.contains(node.operand, rows, entities)
 
 
