@@ -1,7 +1,7 @@
 """What a backend is. A model holds one, and the engine runs plans on it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from attrs import frozen
@@ -11,6 +11,7 @@ from folq.backends.evidence import Evidence, MinedRule
 from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Plan, Project, Ref, Same, Whether
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
+from folq.graph.types import Types
 
 type Scores = NDArray[np.float32]
 type Rows = Any
@@ -72,6 +73,18 @@ class Backend:
         """If it has one, a figure for each query that grows with the number of answers. The batch has one root."""
         return None
 
+    @classmethod
+    def upgrade(cls, version: int, sizes: dict[str, Any], tensors: dict[str, Any]) -> None:
+        """Bring what a file of that format version holds up to date, in place."""
+
+    def before_held_out(self) -> Self:
+        """Itself as it was before it learned the facts that training held out, if it ever did."""
+        return self
+
+    def vectors(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Scores:
+        """A row for each of a graph's entities. The ids are the model's for each of the graph's names, or -1."""
+        raise NotImplementedError
+
     def path_rules(self) -> list[MinedRule] | None:
         """In its own ids, if it is of a kind that mines them."""
         return None
@@ -88,7 +101,7 @@ class LinkBackend(Backend):
     def choose_evaluator[T](self, dense: Callable[[LinkBackend], T], neural: Callable[[QueryBackend], T]) -> T:
         return dense(self)
 
-    def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> LinkScorer:
+    def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types) -> LinkScorer:
         """The ids are the model's for each of the graph's names, or -1 where it has never seen one."""
         raise NotImplementedError
 

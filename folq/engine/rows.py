@@ -12,6 +12,8 @@ from folq.engine.top_k import TopK
 from folq.graph.sets import Ids, Mask
 
 DEFAULT_PREDICTIONS = 10
+LEAST_PLAUSIBLE = 1e-4
+"""Unless `top` or `min_score` asks for them, predictions with a lower probability are not shown."""
 
 
 @frozen
@@ -43,8 +45,10 @@ class RankedRows(NamedTuple):
         return RankedRows(self.entities[rows], self.scores[rows], self.known[rows], self.by_absence[rows])
 
 
-def rank(known: Known, scored: TopK, selection: Selection, columns: Columns) -> tuple[RankedRows, int]:
-    """The selected rows, and how many known ones `top` left out. `order_by` sorts the predictions once they are chosen."""
+def rank(
+    known: Known, scored: TopK, selection: Selection, columns: Columns, are_probabilities: bool
+) -> tuple[RankedRows, int]:
+    """The selected rows, and how many known ones `top` left out. `order_by` sorts predictions once they are chosen."""
     wanted = np.empty(0, np.int64)
     if not selection.new_only:
         by_score = np.argsort(-scored.known_scores, kind="stable")
@@ -54,6 +58,8 @@ def rank(known: Known, scored: TopK, selection: Selection, columns: Columns) -> 
     old = wanted[: selection.top]
 
     new = selection.passes(scored.other_scores).nonzero()[0]
+    if are_probabilities and selection.top is None and selection.min_score is None and scored.others.shape[1]:
+        new = new[scored.other_scores[new] >= LEAST_PLAUSIBLE]
     if len(new):
         room = DEFAULT_PREDICTIONS if selection.top is None else selection.top - len(old)
         names = columns.name_order(scored.others[new])

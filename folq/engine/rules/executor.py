@@ -105,7 +105,8 @@ class RuleExecutor:
         else:
             scored = self._grounded(known) if self._is_uncertain else _certain(known)
         known, top, computed = self._sorted(known, scored)
-        rows, left_out = rank(known, top, selection, Columns(self._program.columns, graph.entity_names, computed))
+        columns = Columns(self._program.columns, graph.entity_names, computed)
+        rows, left_out = rank(known, top, selection, columns, self._gives_probabilities)
         notes = [*self._notes, *dict.fromkeys(self._remarks(known, rows.entities[rows.by_absence]))]
         if left_out:
             notes.append(f"top={selection.top} left out {left_out:,} stored rows")
