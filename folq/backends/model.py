@@ -113,7 +113,8 @@ class Model:
         """`backend` is its own. Only the last graph's scorer is kept, with its caches."""
         last = self._last_scorer
         if last is None or last[0] is not stored:
-            scorer = backend.link_scorer(stored, self.entity_ids(graph), self.relation_ids(graph), graph.entity_types)
+            ids = self.entity_ids(graph), self.relation_ids(graph)
+            scorer = backend.link_scorer(stored, *ids, graph.entity_types, graph)
             self._last_scorer = last = stored, scorer
         return last[1]
 

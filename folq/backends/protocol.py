@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from folq.backends.evidence import Evidence, MinedRule
 from folq.compiler.plan import Anchor, Complement, Each, Everything, Intersect, Node, Plan, Project, Ref, Same, Whether
 from folq.graph.edges import Edges
+from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.graph.types import Types
 
@@ -101,8 +102,13 @@ class LinkBackend(Backend):
     def choose_evaluator[T](self, dense: Callable[[LinkBackend], T], neural: Callable[[QueryBackend], T]) -> T:
         return dense(self)
 
-    def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types) -> LinkScorer:
-        """The ids are the model's for each of the graph's names, or -1 where it has never seen one."""
+    def link_scorer(
+        self, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types, graph: Graph | None = None
+    ) -> LinkScorer:
+        """The ids are the model's for each of the graph's names, or -1 where it has never seen one.
+
+        A model that has learned from text needs the `graph`, for the text of those entities.
+        """
         raise NotImplementedError
 
 

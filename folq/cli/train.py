@@ -7,6 +7,7 @@ from typing import Any
 
 import folq
 from folq.api.training import DEFAULT_MODEL
+from folq.backends.text.files import DEFAULT_ENCODER
 from folq.cli.common import add_graph_arguments, examples, load_graph, pair, run, shared_under_torchrun
 from folq.training.settings import PRECISIONS, PRESETS
 lazy from folq.backends.devices.process_group import current_group
@@ -30,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--model", default=DEFAULT_MODEL, metavar="NAME", help=models)
     add_training_arguments(parser)
     parser.add_argument("--focus", action="append", metavar="R", help="a relation that matters most; may be repeated")
+    encoders = f"learn from labels and descriptions, with an encoder from the hub or a folder ({DEFAULT_ENCODER})"
+    parser.add_argument("--text", nargs="?", const=True, default=False, metavar="MODEL", help=encoders)
     parser.add_argument("--seed", type=int, default=0, metavar="S")
     parser.add_argument("--no-eval", action="store_true", help="skip all evaluation, during training and after it")
     parser.set_defaults(command=_train)
@@ -42,7 +45,7 @@ def _train(options: Namespace) -> None:
     current_group().from_main(lambda: check_destination(options.out, options.overwrite or options.resume))
     graph = load_graph(options)
     folder = {"out": options.out, "resume": options.resume, "overwrite": options.overwrite}
-    settings = training_settings(options) | folder | {"focus": options.focus}
+    settings = training_settings(options) | folder | {"focus": options.focus, "text": options.text}
     model = folq.train(graph, options.model, seed=options.seed, validate=not options.no_eval, **settings)
     if any(entry["valid_mrr"] for entry in model.training["history"]):
         is_costly = model.backend.has_beam or len(graph.entities) > _MANY_ENTITIES

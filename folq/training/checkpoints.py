@@ -29,6 +29,7 @@ type Snapshot = Callable[[], tuple[Model, State] | None]
 _STATE_VERSION = 2
 _FIRST_AFTER, _LONGEST_GAP = 2.0, 60.0  # Seconds. Each gap is twice the last.
 _GAP_PER_SECOND_WRITING = 50
+_DIGESTS = "graph", "encoder", "text"
 _GO_ON = "Run the same command with --resume (resume=True) to go on."
 
 
@@ -47,6 +48,8 @@ def identity_of(graph: Graph, settings: Settings, budget: Budget, batch_size: in
         "seed": settings.seed,
         "validation": settings.validate,
         "focus": list(settings.focus),
+        "encoder": None,
+        "text": None,
     }
 
 
@@ -146,7 +149,7 @@ class Checkpoints:
     def _differences(self, theirs: dict[str, Any]) -> str:
         theirs = {"time limit": self.identity["time limit"], "focus": []} | theirs  # Version 1 records neither.
         return "; ".join(
-            "it has a different graph" if key == "graph" else f"its {key} is {theirs.get(key)!r}, not {value!r}"
+            f"it has a different {key}" if key in _DIGESTS else f"its {key} is {theirs.get(key)!r}, not {value!r}"
             for key, value in self.identity.items()
             if theirs.get(key) != value
         )

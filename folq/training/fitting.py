@@ -1,6 +1,8 @@
 """A whole run: choose its recipe and budget, open its folder, and hand it to the backend's trainer."""
 
+from collections.abc import Mapping
 from contextlib import closing
+from functools import partial
 from types import ModuleType
 from typing import Any, cast
 
@@ -14,11 +16,13 @@ from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.model import Model
 from folq.backends.registry import backend_class
 from folq.backends.storage import Folder
+from folq.backends.text.texts import Text
 from folq.errors import ModelError
 from folq.evaluation.splits import seen_facts
 from folq.graph.graph import Graph
 from folq.training.budget import Clock
 from folq.training.checkpoints import Checkpoints, identity_of
+from folq.training.corpus import Corpus
 from folq.training.embedding import trainer as embedding_trainer
 from folq.training.fuzzy import trainer as fuzzy_trainer
 from folq.training.progress import reporting
@@ -32,6 +36,7 @@ _TRAINERS: dict[type, ModuleType] = {Fuzzy: fuzzy_trainer, Embedding: embedding_
 def fit_model(
     graph: Graph,
     settings: Settings,
+    texts: Mapping[str, Text],
     clock: Clock,
     device: str | None,
     progress: bool,
@@ -39,7 +44,7 @@ def fit_model(
     resume: bool,
     overwrite: bool,
 ) -> Model:
-    """Train on the `train` split of a `learnable` graph."""
+    """Train on the `train` split of a `learnable` graph, and on the `texts` if the settings name an encoder."""
     group = current_group()
     with clock.paused():
         trainer = _trainer_of(settings.model)
@@ -49,7 +54,13 @@ def fit_model(
     if recipe.batch_size < group.size:
         raise ModelError(f"a batch of {recipe.batch_size} cannot be shared among {group.size} processes")
 
-    checkpoints = Checkpoints(out if group.is_main else None, identity_of(graph, settings, budget, recipe.batch_size))
+    identity, corpus = identity_of(graph, settings, budget, recipe.batch_size), None
+    if settings.encoder is not None:
+        with clock.paused():
+            corpus = group.from_main(partial(Corpus.of, settings.encoder, texts, progress))
+        identity |= corpus.identity
+
+    checkpoints = Checkpoints(out if group.is_main else None, identity)
     with closing(checkpoints), event.install_listener("numba:compiler_lock", _PauseWhileCompiling(clock)):
         model, state = group.from_main(lambda: checkpoints.open(resume, overwrite)) or (None, None)
         if state:
@@ -60,7 +71,9 @@ def fit_model(
             else:
                 bf16 = settings.precision == "auto" and has_fast_bf16(target)
                 resumed = (model, state) if model and state else None
-                run = Run(budget, reporter, settings.seed, target, bf16, settings.validate, checkpoints, resumed)
+                run = Run(
+                    budget, reporter, settings.seed, target, bf16, settings.validate, checkpoints, resumed, corpus
+                )
                 model = cast(Model, trainer.fit(graph, settings.model, recipe, run))
                 model.seen = seen_facts(graph, model.held_out)
                 checkpoints.finish(model)

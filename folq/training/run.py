@@ -13,6 +13,7 @@ from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.training.budget import Budget
 from folq.training.checkpoints import Checkpoints, State
+from folq.training.corpus import Corpus
 from folq.training.progress import Reporter, Stage, show_time
 
 
@@ -26,6 +27,8 @@ class Run:
     validate: bool
     checkpoints: Checkpoints
     resumed: tuple[Model, State] | None
+    corpus: Corpus | None = None
+    """The texts to learn from, if any."""
 
     # These three are for a run that is part of another.
     prefix: str = ""

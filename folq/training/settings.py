@@ -1,12 +1,14 @@
 """What a caller may choose about a run."""
 
 import math
+import os
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
 from attrs import frozen
 
+from folq.backends.text.files import DEFAULT_ENCODER
 from folq.errors import ModelError, check_choice
 
 PRESETS = ("default", "paper")
@@ -28,6 +30,8 @@ class Settings:
     validate: bool
     focus: tuple[str, ...] = ()
     """Names of relations, sorted."""
+    encoder: str | None = None
+    """A name on the model hub, or a folder."""
 
     @classmethod
     def checked(cls, model: str, preset: str | None, precision: str, validate: bool, **given: Any) -> Settings:
@@ -46,6 +50,15 @@ class Settings:
         batch_size = _count("batch size", given["batch_size"])
         minutes = None if minutes is None else float(minutes)
         return cls(model, minutes, steps, preset or "default", sizes, batch_size, precision, int(seed), bool(validate))
+
+
+def encoder_name(text: object) -> str | None:
+    """What the argument `text` asks for."""
+    if text is None or isinstance(text, bool):
+        return DEFAULT_ENCODER if text else None
+    if not (isinstance(text, str | os.PathLike) and os.fspath(text)):
+        raise ModelError(f"text must be True, a name on the model hub or a folder, not {text!r:.60}")
+    return os.fspath(text)
 
 
 def _count(name: str, value: object) -> int | None:

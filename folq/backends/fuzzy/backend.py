@@ -12,8 +12,12 @@ from folq.backends.fuzzy.feature_names import FeatureNames
 from folq.backends.fuzzy.links import PredictedLinks
 from folq.backends.fuzzy.migration import from_format_1
 from folq.backends.fuzzy.predictor import Learned
+from folq.backends.fuzzy.text_maps import TextMaps
 from folq.backends.protocol import LinkBackend, Scores
+from folq.backends.text.store import TextStore
+from folq.graph.directions import relation_of
 from folq.graph.edges import Edges
+from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.graph.types import Types
 
@@ -21,6 +25,7 @@ from folq.graph.types import Types
 class Fuzzy(Learned, LinkBackend):
     earlier: Learned | None
     """What it had learned before it learned the facts that were held out. The vectors have 16 bits."""
+    texts: TextStore | None
 
     def __init__(
         self,
@@ -32,8 +37,9 @@ class Fuzzy(Learned, LinkBackend):
         profiled: int,
         features: dict[str, list[str]],
         earlier_rules: int | None = None,
+        text: dict[str, Any] | None = None,
     ) -> None:
-        """`features` holds the fields of `FeatureNames`."""
+        """`features` holds the fields of `FeatureNames`, and `text` the arguments of `TextStore`."""
         super().__init__(entities, directions, dim, rules, profiled)
         names = FeatureNames(**features)
         names.check_known()
@@ -41,6 +47,11 @@ class Fuzzy(Learned, LinkBackend):
         self.earlier = None
         if earlier_rules is not None:
             self.earlier = Learned(entities, directions, dim, earlier_rules, profiled, torch.float16)
+        self.texts = None
+        if text is not None:
+            self.texts = TextStore(entities, **text)
+            for learned in filter(None, [self, self.earlier]):
+                learned.text_maps = TextMaps(relation_of(directions), text["dim"])
 
     @classmethod
     def upgrade(cls, version: int, sizes: dict[str, Any], tensors: dict[str, Any]) -> None:
@@ -51,12 +62,18 @@ class Fuzzy(Learned, LinkBackend):
         if self.earlier is None:
             return self
         before = copy.copy(self)
-        before._buffers = dict(self._buffers)  # A shallow copy would share the dictionary.
+        before._buffers = dict(self._buffers)  # A shallow copy would share the dictionaries.
+        before._modules = dict(self._modules)
         before.take(self.earlier)
         return before
 
-    def link_scorer(self, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types) -> PredictedLinks:
-        return PredictedLinks(self, self.calibrator, stored, entity_ids, relation_ids, types)
+    def link_scorer(
+        self, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types, graph: Graph | None = None
+    ) -> PredictedLinks:
+        texts = None
+        if self.texts is not None and graph is not None:
+            texts = self.texts.with_unseen(graph, (entity_ids < 0).nonzero()[0])
+        return PredictedLinks(self, self.calibrator, stored, entity_ids, relation_ids, types, texts)
 
     def path_rules(self) -> list[MinedRule]:
         return list(weighted_rules(self))

@@ -13,6 +13,7 @@ _RELATION_WIDTH, _ROLE_HIDDEN = 8, 16
 _LINKS_AT_ONCE = 1 << 12  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
 _FIRST_SLOPE, _FIRST_GAIN, _FIRST_OFFSET = 0.6, 6.0, -3.0
+_FIRST_TEXT_WEIGHT, _TEXT_SLOPE, _TELLING_TEXT_SCORE = 1.0, 1.5, 9.0
 
 
 class Standardise(nn.Module):
@@ -56,6 +57,9 @@ class Calibrator(nn.Module):
         self.role_scale = Standardise(len(features.role))
         self.role = _network(len(features.role), _ROLE_HIDDEN, 1)
         self.log_weights = nn.Parameter(torch.zeros(2))
+        self._text_score = features.pair.index("text_score") if "text_score" in features.pair else None
+        if self._text_score is not None:
+            self.text_weight = nn.Parameter(torch.tensor(_FIRST_TEXT_WEIGHT))
 
     def forward(self, links: LinkFeatures) -> Tensor:
         starts = range(0, max(1, len(links.pairs)), _LINKS_AT_ONCE)
@@ -66,6 +70,8 @@ class Calibrator(nn.Module):
         slope, gain = self.rough_weights()
         offsets = self.offsets(links.ends[..., list(map(self.features.end.index, self.features.role))]).sum(1)
         strength = links.pairs[:, self.features.pair.index("strength")]
+        if self._text_score is not None:
+            offsets = offsets + self.text_weight * links.pairs[:, self._text_score]
         return slope * links.ends[..., self.features.end.index("score")].mean(1) + gain * strength + offsets
 
     def rough_weights(self) -> tuple[Tensor, Tensor]:
@@ -81,14 +87,17 @@ class Calibrator(nn.Module):
         pairs = self.pair_scale(links.pairs)[:, None].expand(-1, 2, -1)
         relations = nn.functional.embedding(links.relations, self.relations)
         corrections: Tensor = self.network(torch.cat([ends, ends.flip(1), pairs, relations], 2))[..., 0]
-        return (self._first_guess(links.ends) + corrections).mean(1)
+        return (self._first_guess(links) + corrections).mean(1)
 
-    def _first_guess(self, ends: Tensor) -> Tensor:
-        names = self.features.end
+    def _first_guess(self, links: LinkFeatures) -> Tensor:
+        ends, names = links.ends, self.features.end
         has_vectors = ends[..., names.index("has_vector")].prod(1, keepdim=True)
         by_vectors = torch.where(has_vectors > 0, ends[..., names.index("log_share")], math.log(1e-3))
         by_rules = (ends[..., names.index("log_rule_chance")].exp() - 1e-4).clamp(min=0)
-        return _log_missing(ends, names) + (by_vectors.exp() + by_rules + 1e-12).log()
+        share = by_vectors.exp() + by_rules + 1e-12
+        if self._text_score is not None:
+            share = share + (_TEXT_SLOPE * (links.pairs[:, self._text_score, None] - _TELLING_TEXT_SCORE)).sigmoid()
+        return _log_missing(ends, names) + share.log()
 
 
 def _log_missing(features: Tensor, names: list[str]) -> Tensor:

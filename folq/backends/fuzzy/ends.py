@@ -161,7 +161,7 @@ def _describe_roles(
 
 
 @njit(fastmath=True)
-def _dot(left: Any, right: Any) -> Any:
+def dot(left: Any, right: Any) -> Any:
     total = np.float32(0)
     for i in range(len(left)):
         total += left[i] * right[i]
@@ -190,10 +190,10 @@ def _normalise(graph: Any, table: Any, relation_vectors: Any, landmarks: Any, ke
         for target in landmarks[relation]:
             place = np.searchsorted(stored, target)
             if target >= 0 and target != entity and (place == len(stored) or stored[place] != target):
-                total += math.exp(min(_dot(query, table[target]), 80.0))
+                total += math.exp(min(dot(query, table[target]), 80.0))
         scored, summed = stored[:: 1 + len(stored) // _STORED_SCORED], 0.0
         for target in scored:
-            summed += _dot(query, table[target])
+            summed += dot(query, table[target])
         out[i, 0], out[i, 1] = math.log(total), summed / max(len(scored), 1)
 
 
@@ -202,4 +202,4 @@ def probe(probes: Any, owners: Any, table: Any, targets: Any, out: Any) -> None:
     """The product of each target's vector with each of its owner's probes."""
     for i in prange(len(targets)):
         for column in range(probes.shape[1]):
-            out[column, i] = _dot(probes[owners[i], column], table[targets[i]])
+            out[column, i] = dot(probes[owners[i], column], table[targets[i]])

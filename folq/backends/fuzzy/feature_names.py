@@ -7,6 +7,7 @@ and add that name to `LATEST`. Saved models go on getting the columns that they 
 from attrs import astuple, frozen
 
 from folq.backends.fuzzy.ends import NORMALISERS, ROLE
+from folq.backends.fuzzy.text import TEXT_END, TEXT_PAIR, TEXT_ROLE
 from folq.backends.fuzzy.walks import END_CHANNELS, PAIR_CHANNELS
 from folq.errors import ModelError
 
@@ -21,7 +22,7 @@ class FeatureNames:
     """Of a fact, and the same from both its ends."""
 
     def check_known(self) -> None:
-        for names, known in zip(astuple(self), astuple(LATEST), strict=True):
+        for names, known in zip(astuple(self), astuple(WITH_TEXT), strict=True):
             if unknown := [name for name in names if name not in known]:
                 message = f"the model needs the feature {unknown[0]!r}, which this folq does not compute"
                 raise ModelError(message, hint="Upgrade folq.")
@@ -32,4 +33,6 @@ LATEST = FeatureNames(
     end=[*ROLE, *NORMALISERS, *(f"log_{name}" for name in END_CHANNELS), "score", "log_share", "score_over_stored"],
     pair=["strength", *(f"log_{name}" for name in PAIR_CHANNELS[1:]), "is_loop", "similarity"],
 )
-"""All that can be computed, and what a new model takes."""
+"""What a new model takes."""
+WITH_TEXT = FeatureNames([*LATEST.role, *TEXT_ROLE], [*LATEST.end, *TEXT_ROLE, *TEXT_END], [*LATEST.pair, *TEXT_PAIR])
+"""What it takes if it learns from text. That is all that can be computed."""

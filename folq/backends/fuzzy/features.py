@@ -14,9 +14,11 @@ from torch.nn.functional import normalize
 from folq.backends.fuzzy.ends import NORMALISERS, ROLE, Columns, Ends, Table, probe
 from folq.backends.fuzzy.feature_names import FeatureNames
 from folq.backends.fuzzy.predictor import Learned
+from folq.backends.fuzzy.text import TEXT_ROLE, TextFeatures
 from folq.backends.fuzzy.vectors import product, products_with, with_new_entities
 from folq.backends.fuzzy.walks import END_CHANNELS, IMPOSSIBLE, PAIR_CHANNELS, Adjacency, Found, Scratch
 from folq.backends.kernels.launch import kernel_threads
+from folq.backends.text.store import EntityTexts
 from folq.graph.directions import inverse
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
@@ -50,7 +52,7 @@ class LinkFeatures(NamedTuple):
 class FeatureExtractor:
     """What was learned, and a graph in its ids. Entities that it has never seen come last."""
 
-    def __init__(self, learned: Learned, names: FeatureNames, edges: Edges) -> None:
+    def __init__(self, learned: Learned, names: FeatureNames, edges: Edges, texts: EntityTexts | None = None) -> None:
         self.edges = edges
         self.rows_at_once = min(512, max(_FEWEST_ROWS_AT_ONCE, _CELLS_AT_ONCE // edges.entity_count))
         self._names = names
@@ -65,6 +67,9 @@ class FeatureExtractor:
             self.table = self.table * torch.from_numpy(edges.groups_of_entity.counts > 0)[:, None]
         self._score_all = products_with(self.table.to(self._device))
         self.ends = Ends(learned, edges, self._adjacency, self.table)
+        self.text = None
+        if texts is not None and learned.text_maps is not None:
+            self.text = TextFeatures(texts, learned.text_maps, edges, self._adjacency)
 
         first_rule = learned.rule_relations.cpu().numpy().searchsorted(np.arange(edges.direction_count + 1))
         steps, weights = learned.rule_steps.cpu().numpy(), learned.rule_weights.cpu().numpy()
@@ -75,7 +80,10 @@ class FeatureExtractor:
 
     def roles(self, entities: Ids, relations: Ids | int) -> Tensor:
         """[entities, names.role]"""
-        return torch.from_numpy(self.ends.roles(entities, relations)[:, list(map(ROLE.index, self._names.role))])
+        roles = self.ends.roles(entities, relations)
+        if self.text:
+            roles = np.hstack([roles, self.text.roles(entities, relations)])
+        return torch.from_numpy(roles[:, list(map((ROLE + TEXT_ROLE).index, self._names.role))])
 
     def scores(self, sources: Ids, relations: Ids, scale: float) -> Tensor:
         """[rows, entities], on the CPU: `scale` times the mean of the vectors' scores from both ends."""
@@ -128,6 +136,10 @@ class FeatureExtractor:
             probe(self._probes(sources, relations).numpy(), owners, self.table.numpy(), targets, products.numpy())
         pairs["similarity"] = products[2] / ends["vector_norm"][1].clamp(min=1e-6)
         ends |= _from_scores(products[:2], ends)
+        if self.text:
+            text_ends, text_pairs = self.text.describe(sources, relations, owners, targets)
+            ends |= text_ends
+            pairs |= text_pairs
 
         return LinkFeatures(
             torch.from_numpy(directions.T),

@@ -26,6 +26,7 @@ from folq.backends.fuzzy.plausibility import Plausibility
 from folq.backends.fuzzy.predictor import Learned
 from folq.backends.fuzzy.walks import choose_candidates
 from folq.backends.protocol import Rows, Scores
+from folq.backends.text.store import EntityTexts
 from folq.errors import ModelError
 from folq.graph.directions import directed, inverse, relation_of
 from folq.graph.edges import Edges
@@ -43,9 +44,16 @@ class PredictedLinks:
     """It takes and gives the graph's ids, and computes in the model's, so that the graph's order cannot matter."""
 
     def __init__(
-        self, learned: Learned, calibrator: Calibrator, stored: Edges, entity_ids: Ids, relation_ids: Ids, types: Types
+        self,
+        learned: Learned,
+        calibrator: Calibrator,
+        stored: Edges,
+        entity_ids: Ids,
+        relation_ids: Ids,
+        types: Types,
+        texts: EntityTexts | None = None,
     ) -> None:
-        """The ids are the model's for each of the graph's names, or -1."""
+        """The ids are the model's for each of the graph's names, or -1. In `texts`, those with -1 come last."""
         self._learned, self._stored = learned, stored
         known, directions = len(learned.entity_vectors), len(learned.relation_vectors)
         self._entities = np.where(entity_ids < 0, known + (entity_ids < 0).cumsum() - 1, entity_ids)
@@ -54,7 +62,7 @@ class PredictedLinks:
         if not (self._aligned and np.array_equal(self._relations, np.arange(directions))):
             entity_count = known + int((entity_ids < 0).sum())
             stored = stored.renumbered(self._entities, relation_ids, entity_count, relation_of(directions))
-        self._extractor = FeatureExtractor(learned, calibrator.features, stored)
+        self._extractor = FeatureExtractor(learned, calibrator.features, stored, texts)
         self._calibrator = copy.deepcopy(calibrator).cpu()  # Only the vectors' products are worth a device.
         self._plausibility = Plausibility(stored, types.renumbered(self._entities))
         self._rows, self._priors, self._offsets = (ArrayCache(_CACHE_MEGABYTES) for _ in range(3))
@@ -96,6 +104,8 @@ class PredictedLinks:
         extractor, calibrator = self._extractor, self._calibrator
         slope, gain = map(float, calibrator.rough_weights())
         odds = extractor.scores(sources, relations, slope).numpy()
+        if extractor.text:
+            odds += extractor.text.scores(sources, relations, float(calibrator.text_weight)).numpy()
         own_offsets = calibrator.offsets(extractor.roles(sources, relations)).numpy()
         runs = list(pairwise([0, *(np.diff(relations).nonzero()[0] + 1).tolist(), len(relations)]))
         for start, end in runs:

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from folq.backends.fuzzy.text_maps import TextMaps
 from folq.backends.fuzzy.validation import check_indices
 from folq.backends.fuzzy.walks import LONGEST_RULE, WEIGHTS
 from folq.graph.directions import inverse
@@ -53,6 +54,7 @@ class Learned(nn.Module):
     """Each directed relation's place in `profiles`. The rarest share the last, which is all zeros."""
     profiles: Tensor
     """[2, relation, other relation]: how well an entity's other relations foretell each one."""
+    text_maps: TextMaps | None
 
     def __init__(
         self, entities: int, directions: int, dim: int, rules: int, profiled: int, dtype: torch.dtype = torch.float32
@@ -67,9 +69,11 @@ class Learned(nn.Module):
         self.register_buffer("reach", torch.empty((), dtype=torch.int64))
         self.register_buffer("profiled", torch.empty(directions, dtype=torch.int64))
         self.register_buffer("profiles", torch.empty(2, profiled, profiled))
+        self.text_maps = None
         self.register_load_state_dict_post_hook(check_indices)
 
     def take(self, other: Learned) -> None:
         """Share all that the other has learned."""
         for name, tensor in other.named_buffers(recurse=False):
             setattr(self, name, tensor)
+        self.text_maps = other.text_maps

@@ -1,4 +1,4 @@
-"""The parts of a link predictor that are found by counting: path rules and profiles."""
+"""The parts of a link predictor that are found by counting: path rules, profiles and text maps."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,14 @@ import numpy as np
 import torch
 
 from folq.backends.fuzzy.predictor import Learned
+from folq.backends.text.store import EntityTexts
 from folq.graph.directions import relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 from folq.training.fuzzy.profiles import fit_profiles
 from folq.training.fuzzy.recipe import FuzzyRecipe
 from folq.training.fuzzy.rules import mine_rules
+from folq.training.fuzzy.text_maps import fit_text_maps
 
 
 def count(
@@ -21,6 +23,7 @@ def count(
     recipe: FuzzyRecipe,
     rng: np.random.Generator,
     progress: Callable[[float], float],
+    texts: EntityTexts | None,
 ) -> Learned:
     """With rules for the relations of `facts`, and with vectors of 0."""
     focused = recipe.focused(relation_of(edges.direction_count))
@@ -32,4 +35,6 @@ def count(
     learned.rule_relations, learned.rule_steps, learned.rule_weights, learned.rule_support = map(torch.tensor, rules)
     learned.reach = torch.tensor(reach)
     learned.profiled, learned.profiles = profiled, profiles
+    if texts is not None:
+        learned.text_maps = fit_text_maps(texts, edges)
     return learned

@@ -18,7 +18,7 @@ from folq.training.fuzzy.folds import Fold
 _OTHER_ROWS_PER_ROW, _LEAST_OTHER_ROWS = 0.5, 100
 """For each row with a hidden link, how many are drawn that have stored links, and how many that have none."""
 _PROPOSALS_PER_ROW = 100
-_BY_WALKS, _BY_VECTORS, _BY_POPULARITY, _BY_CHANCE = 10, 12, 4, 3
+_BY_WALKS, _BY_VECTORS, _BY_TEXT, _BY_POPULARITY, _BY_CHANCE = 10, 12, 12, 4, 3
 """How many of a row's targets are drawn in each way."""
 
 
@@ -112,6 +112,10 @@ def _chances(extractor: FeatureExtractor, sources: Ids, relations: Ids, scales: 
         chances = scores.add_(_BY_CHANCE / edges.entity_count).numpy()
     else:
         chances = np.full((len(sources), edges.entity_count), _BY_CHANCE / edges.entity_count, np.float32)
+    if extractor.text:
+        scores = extractor.text.scores(sources, relations, 1.5)
+        extractor.rule_out(scores.numpy(), sources, relations)
+        chances += torch.softmax(scores, 1, out=scores).mul_(_BY_TEXT).numpy()
     in_range: Sets = edges.groups_of_relation.take(inverse(relations))
     owners, groups = in_range.pairs()
     popularity = edges.groups.counts[groups]

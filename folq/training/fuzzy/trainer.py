@@ -1,5 +1,6 @@
 """A run for the fuzzy backend: path rules and vectors without the first fold, then with it, then the calibrator."""
 
+import copy
 from functools import partial
 from typing import Any, cast
 
@@ -12,11 +13,12 @@ from folq.backends.devices.process_group import current_group
 from folq.backends.devices.tensors import as_rows
 from folq.backends.fuzzy.backend import Fuzzy
 from folq.backends.fuzzy.calibrator import Calibrator
-from folq.backends.fuzzy.feature_names import LATEST
+from folq.backends.fuzzy.feature_names import LATEST, WITH_TEXT
 from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.predictor import Learned
 from folq.backends.fuzzy.vectors import product
 from folq.backends.model import Model
+from folq.backends.text.store import EntityTexts, TextStore
 from folq.errors import ModelError
 from folq.evaluation.protocol import held_out_queries, metrics_of, ranks_of
 from folq.graph.edges import Edges
@@ -89,17 +91,25 @@ def _edges(graph: Graph, facts: Ids) -> Edges:
     return Edges(facts, len(graph.entities), len(graph.relations))
 
 
+def _texts(store: TextStore | None) -> EntityTexts | None:
+    return store.of_known() if store else None
+
+
 def _with_rules(
     graph: Graph, name: str, recipe: FuzzyRecipe, folds: Folds, edges: Edges, held_out: Ids, run: Run
 ) -> Model:
-    stage = run.stage("finding rules", _RULES_SHARE)
-    learned = count(edges, folds.first.stored, choose_reach(edges), recipe, np.random.default_rng(run.seed), stage)
+    store = run.corpus.store(graph, run.device, run.reporter) if run.corpus else None
+    stage, rng = run.stage("finding rules", _RULES_SHARE), np.random.default_rng(run.seed)
+    learned = count(edges, folds.first.stored, choose_reach(edges), recipe, rng, stage, _texts(store))
     run.say(f"Found {len(learned.rule_steps) // 2:,} rules")
     sizes: dict[str, Any] = {"dim": recipe.dim, "hidden": recipe.hidden, "features": asdict(LATEST)}
     sizes |= {"rules": len(learned.rule_steps), "profiled": learned.profiles.shape[1]}
+    if store:
+        sizes |= {"features": asdict(WITH_TEXT), "text": store.sizes}
     with seeded(run.seed):
         backend = Fuzzy(edges.entity_count, edges.direction_count, **sizes).eval()
     backend.take(learned)
+    backend.texts = store
     record = {"recipe": asdict(recipe) | {"focus": graph.relation_names.spell(np.array(recipe.focus, np.int64))}}
     return Model(name, backend, sizes, graph.entity_names, graph.relation_names, held_out, record | {"history": []})
 
@@ -157,6 +167,7 @@ class _Trainer:
             backend.earlier = Learned(0, 0, 0, 0, 0)
             for name, tensor in backend.named_buffers(recurse=False):
                 setattr(backend.earlier, name, tensor.half() if name == "entity_vectors" else tensor.clone())
+            backend.earlier.text_maps = copy.deepcopy(backend.text_maps)
             self.model.sizes["earlier_rules"] = len(backend.rule_steps)
 
     def is_sound(self) -> bool:
@@ -189,13 +200,14 @@ def _finish(
 ) -> tuple[Learned | None, Calibrator]:
     """The rules and profiles of all the facts, if the first fold hid any; and the calibrator."""
     rng, reach = np.random.default_rng([run.seed, 1]), int(backend.reach)
+    names, texts = backend.calibrator.features, _texts(backend.texts)
     learned = None
     if backend.earlier:
         stage = run.stage("finding rules in all the facts", _RULES_SHARE / (1 - _RULES_SHARE - _VECTORS_SHARE))
-        learned = count(_edges(graph, folds.facts), folds.facts, reach, recipe, rng, stage)
+        learned = count(_edges(graph, folds.facts), folds.facts, reach, recipe, rng, stage, texts)
 
-    parts = _first_examples(FeatureExtractor(backend.earlier or backend, LATEST, edges), folds, rng, run)
-    parts += _later_examples(graph, recipe, folds, reach, rng, run)
+    parts = _first_examples(FeatureExtractor(backend.earlier or backend, names, edges, texts), folds, rng, run)
+    parts += _later_examples(backend, graph, recipe, folds, rng, run)
     if any(part.is_hidden.any() for part in parts):
         examples = Examples.concatenate(parts)
         parts.clear()
@@ -221,7 +233,7 @@ def _first_examples(extractor: FeatureExtractor, folds: Folds, rng: np.random.Ge
 
 
 def _later_examples(
-    graph: Graph, recipe: FuzzyRecipe, folds: Folds, reach: int, rng: np.random.Generator, run: Run
+    backend: Fuzzy, graph: Graph, recipe: FuzzyRecipe, folds: Folds, rng: np.random.Generator, run: Run
 ) -> list[Examples]:
     is_wanted = recipe.focused(len(graph.relations)) if recipe.focus else np.ones(len(graph.relations), bool)
     lacking = recipe.calibration_facts - np.count_nonzero(is_wanted[folds.first.hidden[:, 1]])
@@ -229,12 +241,16 @@ def _later_examples(
     if wanted < 1:
         return []
     stage = run.stage("hiding other facts", 0.4)
+    reach, names, texts = int(backend.reach), backend.calibrator.features, _texts(backend.texts)
     parts = []
     for number in range(1, wanted + 1):
         fold = folds.later(number)
         edges = _edges(graph, fold.stored)
-        learned = count(edges, fold.stored[is_wanted[fold.stored[:, 1]]], reach, recipe, rng, lambda done: done)
-        parts += [part for part, _, _ in draw_examples(FeatureExtractor(learned, LATEST, edges), fold, False, rng)]
+        facts = fold.stored[is_wanted[fold.stored[:, 1]]]
+        extractor = FeatureExtractor(
+            count(edges, facts, reach, recipe, rng, lambda done: done, texts), names, edges, texts
+        )
+        parts += [part for part, _, _ in draw_examples(extractor, fold, False, rng)]
         if stage(number / wanted) >= 1:
             break
     return parts
