@@ -221,7 +221,7 @@ def _walk(graph: Any, rules: Any, source: int, relation: int, reached: Any, mass
     return touched
 
 
-@njit(inline="always")
+@njit
 def _keep(found: Any, thread: int, row: int, target: int, channels: Any) -> None:
     place = found.counts[thread]
     found.counts[thread] += 1
