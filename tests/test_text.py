@@ -105,6 +105,14 @@ def test_an_entity_with_only_text_is_asked_about_and_predicted(saved, no_encoder
     assert owl[50].score == pytest.approx(kind[0].score, rel=1e-3)
 
 
+def test_its_evidence_is_an_entity_with_a_like_text(saved):
+    kg = zoo(x1="hoots shy old")
+    (reason,) = best("kind(x1, ?K)", kg, saved).why().facts[0].evidence
+    (peer, *rest), *_ = reason.facts
+    assert rest == ["kind", "owl"]
+    assert kg.descriptions[peer].split()[1] == "shy"
+
+
 def test_an_entity_that_appears_after_training_is_encoded(saved, capfd):
     kg, model = zoo(x2="moos bold white", x3="hums young wild"), folq.load_model(saved)
     assert [best(f"kind({name}, ?K)", kg, model).values for name in ("x2", "x3")] == [("cow",), ("bee",)]
@@ -280,4 +288,4 @@ def test_overlaps_of_words():
     texts = [Text("red oak", "tall Oak Trees of America"), Text("oak tree", ""), Text("American elm", ""), Text("", "")]
     out = np.empty((3, 3), np.float32)
     find_overlaps(word_keys(texts), np.zeros(3, np.int64), np.arange(1, 4), out)
-    assert out.T == pytest.approx(np.array([[0.8, 1, 0.5], [0, 0.5, 0], [0, 0, 0]]))
+    assert pytest.approx(np.array([[0.8, 1, 0.5], [0, 0.5, 0], [0, 0, 0]])) == out.T

@@ -96,17 +96,19 @@ class PredictedLinks:
     @cached_property
     def _finder(self) -> EvidenceFinder:
         vectors = self._extractor.table.numpy()
+        if text := self._extractor.text:  # Entities are then alike by their texts too.
+            vectors = np.hstack([torch.nn.functional.normalize(self._extractor.table).numpy(), text.unit_topics])
         return EvidenceFinder(self._learned, vectors, self._stored, self._entities, self._relations)
 
     @torch.no_grad()
     def predict(self, sources: Ids, relations: Ids) -> Scores:
         """[rows, entities], in the model's ids and with no cache, for at most `rows_at_once` rows."""
         extractor, calibrator = self._extractor, self._calibrator
-        slope, gain = map(float, calibrator.rough_weights())
+        slope, gain, shift = map(float, calibrator.rough_weights())
         odds = extractor.scores(sources, relations, slope).numpy()
         if extractor.text:
             odds += extractor.text.scores(sources, relations, float(calibrator.text_weight)).numpy()
-        own_offsets = calibrator.offsets(extractor.roles(sources, relations)).numpy()
+        own_offsets = calibrator.offsets(extractor.roles(sources, relations)).numpy() + np.float32(shift)
         runs = list(pairwise([0, *(np.diff(relations).nonzero()[0] + 1).tolist(), len(relations)]))
         for start, end in runs:
             relation = int(relations[start])

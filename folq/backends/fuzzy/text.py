@@ -61,7 +61,7 @@ class TextFeatures:
         self._table, self._topics, self._dim = contexts.table, contexts.topics, contexts.dim
         self._score_all = products_with(self._table)
         self._text_norms = self._table[:, : self._dim].norm(dim=1)
-        self._unit_topics = normalize(self._topics).numpy()
+        self.unit_topics = normalize(self._topics).numpy()
 
         directions = np.arange(edges.direction_count)
         self._places = directed(maps.slots.cpu().numpy()[relation_of(directions)], is_backward(directions))
@@ -108,7 +108,7 @@ class TextFeatures:
         with kernel_threads():
             probe(probes.numpy(), owners, self._table.numpy(), targets, products.numpy())
             find_overlaps(self._words, entities, others, overlaps)
-            _find_likeness(self._adjacency, self._unit_topics, entities, directions, others, likeness)
+            _find_likeness(self._adjacency, self.unit_topics, entities, directions, others, likeness)
 
         places, inverse_norms = self._places[inverse(relations[owners])], np.empty(len(targets), np.float32)
         for place in distinct(places).tolist():
@@ -116,7 +116,7 @@ class TextFeatures:
         pairs = (
             (products[0] - offsets[owners]) * torch.from_numpy(inverse_norms),
             products[1] / self._text_norms[targets].clamp(min=1e-6),
-            torch.from_numpy(np.vecdot(self._unit_topics[sources[owners]], self._unit_topics[targets])),
+            torch.from_numpy(np.vecdot(self.unit_topics[sources[owners]], self.unit_topics[targets])),
         )
         roles = np.vstack([self.roles(sources, relations)[owners], self.roles(targets, inverse(relations[owners]))])
         by_end = torch.cat([torch.from_numpy(roles).T, ends]).unflatten(1, (2, len(targets)))

@@ -1,10 +1,10 @@
 """Encodings on the disk, so that no text is encoded twice. Each encoder has an SQLite file, keyed by digests."""
 
 import hashlib
-import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import batched
+lazy import sqlite3
 
 import numpy as np
 from numpy.typing import NDArray

@@ -43,7 +43,8 @@ class TextStore(nn.Module):
 
     def __init__(self, entities: int, encoder: str, digest: str, others: int, width: int, dim: int) -> None:
         super().__init__()
-        self.encoder, self.digest = encoder, digest
+        self.encoder = str(encoder)
+        self.digest = bytes.fromhex(digest).hex()  # It names a file, so it must not be a path.
         self.sizes = {"encoder": encoder, "digest": digest, "others": others, "width": width, "dim": dim}
         self.register_buffer("vectors", torch.zeros(entities + others, dim, dtype=torch.float16))
         self.register_buffer("words", torch.zeros(entities + others, WORDS, dtype=torch.int32))

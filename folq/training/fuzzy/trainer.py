@@ -247,9 +247,8 @@ def _later_examples(
         fold = folds.later(number)
         edges = _edges(graph, fold.stored)
         facts = fold.stored[is_wanted[fold.stored[:, 1]]]
-        extractor = FeatureExtractor(
-            count(edges, facts, reach, recipe, rng, lambda done: done, texts), names, edges, texts
-        )
+        learned = count(edges, facts, reach, recipe, rng, lambda done: done, texts)
+        extractor = FeatureExtractor(learned, names, edges, texts)
         parts += [part for part, _, _ in draw_examples(extractor, fold, False, rng)]
         if stage(number / wanted) >= 1:
             break
