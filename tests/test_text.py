@@ -106,11 +106,11 @@ def test_an_entity_with_only_text_is_asked_about_and_predicted(saved, no_encoder
 
 
 def test_its_evidence_is_an_entity_with_a_like_text(saved):
-    kg = zoo(x1="hoots shy old")
-    (reason,) = best("kind(x1, ?K)", kg, saved).why().facts[0].evidence
+    kg = zoo(x5=zoo().descriptions["a153"])
+    (reason,) = best("kind(x5, ?K)", kg, saved).why().facts[0].evidence
     (peer, *rest), *_ = reason.facts
     assert rest == ["kind", "owl"]
-    assert kg.descriptions[peer].split()[1] == "shy"
+    assert kg.descriptions[peer] == kg.descriptions["x5"]
 
 
 def test_an_entity_that_appears_after_training_is_encoded(saved, capfd):

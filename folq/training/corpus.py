@@ -66,8 +66,10 @@ class Corpus:
         reporter.say(f"Encoding {len(lacking):,} texts with {self.files.name}; {len(encodings):,} are in the cache")
         if not lacking:
             return encodings
-        encoder, started = Encoder(self.files, device), monotonic()
-        unwritten, done = {}, 0
+        encoder = Encoder(self.files, device)
+        started = monotonic()
+        unwritten: dict[Text, Encodings] = {}
+        done = 0
         for batch in encoder.encode(lacking):
             encodings |= batch
             unwritten |= batch

@@ -54,7 +54,8 @@ def fit_model(
     if recipe.batch_size < group.size:
         raise ModelError(f"a batch of {recipe.batch_size} cannot be shared among {group.size} processes")
 
-    identity, corpus = identity_of(graph, settings, budget, recipe.batch_size), None
+    identity = identity_of(graph, settings, budget, recipe.batch_size)
+    corpus = None
     if settings.encoder is not None:
         with clock.paused():
             corpus = group.from_main(partial(Corpus.of, settings.encoder, texts, progress))

@@ -56,7 +56,8 @@ class Contexts:
 
 class TextFeatures:
     def __init__(self, texts: EntityTexts, maps: TextMaps, edges: Edges, adjacency: Adjacency) -> None:
-        self._edges, self._adjacency, self._words = edges, adjacency, texts.words.numpy()
+        self._edges, self._adjacency = edges, adjacency
+        self._words = texts.words.numpy()
         contexts = Contexts(texts, edges)
         self._table, self._topics, self._dim = contexts.table, contexts.topics, contexts.dim
         self._score_all = products_with(self._table)
@@ -103,14 +104,16 @@ class TextFeatures:
         probes = torch.stack([queries, normalize(own)], 1)
         entities, others = np.concatenate([sources[owners], targets]), np.concatenate([targets, sources[owners]])
         directions = np.concatenate([relations[owners], inverse(relations[owners])])
-        products, ends = torch.empty(2, len(targets)), torch.empty(len(TEXT_END), len(entities))
+        products = torch.empty(2, len(targets))
+        ends = torch.empty(len(TEXT_END), len(entities))
         overlaps, likeness = np.split(ends.numpy(), [len(OVERLAPS)])
         with kernel_threads():
             probe(probes.numpy(), owners, self._table.numpy(), targets, products.numpy())
             find_overlaps(self._words, entities, others, overlaps)
             _find_likeness(self._adjacency, self.unit_topics, entities, directions, others, likeness)
 
-        places, inverse_norms = self._places[inverse(relations[owners])], np.empty(len(targets), np.float32)
+        places = self._places[inverse(relations[owners])]
+        inverse_norms = np.empty(len(targets), np.float32)
         for place in distinct(places).tolist():
             inverse_norms[places == place] = self._inverse_norms_of(place)[targets[places == place]]
         pairs = (

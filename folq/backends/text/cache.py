@@ -27,7 +27,8 @@ class EncodingCache:
         """The encodings of those that it has."""
         if not self._path.exists():
             return {}
-        found, by_key = {}, {_key(text): text for text in texts}
+        by_key = {_key(text): text for text in texts}
+        found = {}
         with self._connection() as database:
             for keys in batched(by_key, _KEYS_AT_ONCE):  # noqa: B911
                 query = f"SELECT key, encoding FROM encodings WHERE key IN ({', '.join('?' * len(keys))})"

@@ -71,7 +71,8 @@ class TextStore(nn.Module):
         places, is_stored = find(self.other_names.cpu().numpy(), name_digests(names))
         stored = torch.from_numpy(len(known.vectors) + places[is_stored])
         added = EntityTexts(*(table.new_zeros(len(names), table.shape[1]) for table in known))
-        added.vectors[is_stored], added.words[is_stored] = self.vectors[stored].cpu(), self.words[stored].cpu()
+        for table, own in zip(added, (self.vectors, self.words), strict=True):
+            table[torch.from_numpy(is_stored)] = own[stored].cpu()
 
         rows = {names[row]: row for row in np.flatnonzero(~is_stored).tolist()}
         texts = texts_of(graph, rows)
@@ -81,7 +82,8 @@ class TextStore(nn.Module):
 
     def _encode(self, texts: Sequence[Text]) -> dict[Text, Encodings]:
         """As many as it can without a download. The entities that it was trained with must not depend on that."""
-        cache, encodings = EncodingCache(self.digest), {}
+        cache = EncodingCache(self.digest)
+        encodings = {}
         try:
             encodings = cache.get(texts) if texts else {}
             if lacking := [text for text in texts if text not in encodings]:

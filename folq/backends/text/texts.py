@@ -25,7 +25,8 @@ class Text(NamedTuple):
 
 def texts_of(graph: Graph, names: Iterable[str]) -> dict[str, Text]:
     """For those of these entities that have any. A name that is made of words serves as its own label."""
-    aliases, texts = graph.entity_names.aliases, {}
+    aliases = graph.entity_names.aliases
+    texts = {}
     for name in names:
         if is_value(name):
             continue

@@ -28,7 +28,8 @@ def word_keys(texts: Sequence[Text]) -> Words:
 
     Models store these, so the function is part of their format.
     """
-    keys, key_of = np.zeros((len(texts), WORDS), np.int32), cache(_key)
+    keys = np.zeros((len(texts), WORDS), np.int32)
+    key_of = cache(_key)
     for row, text in zip(keys, texts, strict=True):
         for places, part in zip(np.split(row, [LABEL_WORDS]), text, strict=True):
             words = _WORD.findall(fold(part))[: len(places)]

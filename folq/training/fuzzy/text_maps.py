@@ -21,14 +21,14 @@ _MOST_CORRELATION = 0.99
 
 
 class _Moments(NamedTuple):
-    count: int
+    facts: int
     means: Tensor
     """[2, width]: of the heads and of the tails."""
     scatter: Tensor
     """[3, width, width], about the means: of the heads, of the tails, and between them."""
 
     def covariances(self, prior: Tensor) -> Tensor:
-        return (self.scatter + _PRIOR_FACTS * prior) / (self.count + _PRIOR_FACTS)
+        return (self.scatter + _PRIOR_FACTS * prior) / (self.facts + _PRIOR_FACTS)
 
 
 def fit_text_maps(texts: EntityTexts, edges: Edges) -> TextMaps:
@@ -39,10 +39,12 @@ def fit_text_maps(texts: EntityTexts, edges: Edges) -> TextMaps:
     by_relation = Sets.from_pairs(facts[:, 1], np.arange(len(facts)), relations)
     most = max(_LEAST_FACTS_READ, _FACTS_READ // relations)
 
-    own, count, scatter = [], 0, torch.zeros(3, width, width)
+    own = []
+    count = 0
+    scatter = torch.zeros(3, width, width)
     for rank, relation in enumerate(np.argsort(-by_relation.counts, kind="stable").tolist()):
         moments = _moments(contexts, facts[np.random.default_rng(0).permutation(by_relation.row(relation))[:most]])
-        count += moments.count
+        count += moments.facts
         scatter += moments.scatter
         fitted.slots[relation] = min(rank, shared)
         if rank < shared:
