@@ -25,6 +25,8 @@ def unseen_names(program: Program, ids: Sequence[int], graph: Graph, model: Mode
 def unseen_entities(graph: Graph, model: Model) -> Iterator[str]:
     if len(unseen := model.entity_alignment(graph).unseen):
         remedy = "judges them by their stored facts" if model.backend.is_inductive else "cannot predict them"
+        if "text" in model.sizes:
+            remedy += " and their text"
         example = f"such as {graph.entities[unseen[0]]!r:.60}"
         yield f"the model has never seen {len(unseen):,} of the graph's entities, {example}, and {remedy}"
 
