@@ -55,7 +55,9 @@ def workloads(folder, copies):
     yield Workload("pairs that share 10 genes", genes, [(text, SHARED)])
     airports = folq.load(nodes=folder / "files" / "air-routes" / "air-routes-latest-nodes.csv")
     text = "?Sum = sum(N, A: exists L: country(A, ?C) and runways(A, N) and longest(A, L) and L >= 8000) and ?Sum > 0"
-    yield Workload("a filter and a sum", facts_of(airports, {"country", "runways", "longest"}, copies), [(text, RUNWAYS)])
+    yield Workload(
+        "a filter and a sum", facts_of(airports, {"country", "runways", "longest"}, copies), [(text, RUNWAYS)]
+    )
 
 
 def compare(workload, copies):
@@ -73,7 +75,9 @@ def compare(workload, copies):
         sizes["DuckDB"] = [len(database.sql(sql).df()) for _, sql in workload.pairs]
 
     def oxigraph():
-        sizes["pyoxigraph"] = [len(pandas.DataFrame([term.value for term in row] for row in store.query(text))) for text in sparql]
+        sizes["pyoxigraph"] = [
+            len(pandas.DataFrame([term.value for term in row] for row in store.query(text))) for text in sparql
+        ]
 
     times = side_by_side(7, folq=ours, DuckDB=duck) | side_by_side(1 if copies > 1 else 3, pyoxigraph=oxigraph)
     assert sizes["folq"] == sizes["DuckDB"] == sizes["pyoxigraph"], sizes

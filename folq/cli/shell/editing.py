@@ -99,9 +99,7 @@ def _start_of_term(found: list[Token]) -> int | None:
     """Where the entity or variable that is being typed begins, if one is."""
     start, in_atom = None, False
     for before, token in zip([None, *found], found, strict=False):
-        opens_atom = (
-            token.kind == "OPEN" and before is not None and before.kind in QUOTED | {"BARE", "PARAMETER", "REPEAT"}
-        )
+        opens_atom = token.kind == "OPEN" and before is not None and _takes_arguments(before, found)
         if (
             opens_atom
             or (token.kind in SIGNS and not (in_atom and start))
@@ -116,6 +114,13 @@ def _start_of_term(found: list[Token]) -> int | None:
         ):
             start = None
     return start
+
+
+def _takes_arguments(token: Token, found: list[Token]) -> bool:
+    """Until its comma is typed, the sign of a path is known only by touching its relation."""
+    if token.text in ("+", "*"):
+        return any(own.start + len(own.text) == token.start and own.kind in QUOTED | {"BARE"} for own in found)
+    return token.kind in QUOTED | {"BARE", "PARAMETER"}
 
 
 def _ends_binders(found: list[Token], token: Token) -> bool:

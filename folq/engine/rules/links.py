@@ -8,7 +8,7 @@ from folq.backends.model import Model
 from folq.backends.protocol import LinkBackend, LinkScorer
 from folq.engine.confidences import Links, StoredFacts
 from folq.engine.rules.gates import FALSE, TRUE, Fact, Gates
-from folq.engine.search.scores import default_beam
+from folq.engine.search.scores import choose_beam
 from folq.graph.directions import inverse
 from folq.graph.graph import Graph
 from folq.graph.sets import Floats, Ids, Mask, Sets, distinct
@@ -27,7 +27,7 @@ def predictor_of(model: Model | None, graph: Graph, beam: int | None) -> Predict
     """None unless the model scores single links."""
     if model is None or not isinstance(model.backend, LinkBackend):
         return None
-    return Predictor(model.link_scorer(model.backend, graph, graph.edges()), beam or default_beam(len(graph.entities)))
+    return Predictor(model.link_scorer(model.backend, graph, graph.edges()), choose_beam(beam, len(graph.entities))[0])
 
 
 class PossibleLinks:
