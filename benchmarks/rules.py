@@ -40,7 +40,7 @@ def facts_of(graph, relations, copies):
     def renamed(name, copy):
         return f"{name}/{copy}" if isinstance(name, str) else Integer(name)
 
-    facts = [fact for fact in graph.triples() if fact[1] in relations]
+    facts = [fact for fact in graph.triples("train") if fact[1] in relations]
     return [(renamed(h, copy), r, renamed(t, copy)) for copy in range(copies) for h, r, t in facts]
 
 

@@ -173,9 +173,9 @@ class Answers(Sequence[Answer]):
                 return read(ids)
             is_used = np.zeros(ids.max() + 1, bool)  # Each distinct name is converted once.
             is_used[ids] = True
-            return pandas.Series(read(is_used.nonzero()[0])).array.take((is_used.cumsum() - 1)[ids])
+            return pandas.Series(read(is_used.nonzero()[0])).array.take((is_used.cumsum() - 1).take(ids))
 
-        table = {title: series(read, ids) for title, read, ids in self._titled_columns()}
+        table = {title: series(read, np.ascontiguousarray(ids)) for title, read, ids in self._titled_columns()}
         return pandas.DataFrame(table | {title: column.copy() for title, column in self._figures().items()}, copy=False)
 
     def to_polars(self) -> Any:

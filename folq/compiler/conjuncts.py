@@ -92,6 +92,10 @@ type LogicalLiteral = Leaf | Excluded | Aggregation
 
 
 def variables_of(literal: LogicalLiteral) -> frozenset[Variable]:
+    if isinstance(literal, Atom):
+        return frozenset([term for term in (literal.head, literal.tail) if isinstance(term, Variable)])
+    if isinstance(literal, Compare):
+        return literal.variables
     if isinstance(literal, Excluded):
         return literal.body.free
     if isinstance(literal, Aggregation):

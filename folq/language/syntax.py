@@ -1,6 +1,7 @@
 """The abstract syntax. Spans serve error messages and take no part in equality."""
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import assert_never
 
 from attrs import evolve, field, frozen
@@ -103,6 +104,11 @@ class Compare:
     left: Expression
     right: Expression
     span: Span | None = field(default=None, eq=False, repr=False)
+
+    @cached_property
+    def variables(self) -> frozenset[Variable]:
+        """Not those inside an aggregate."""
+        return frozenset(term for term in terms_of(self) if isinstance(term, Variable))
 
 
 @frozen

@@ -40,15 +40,19 @@ class Clause:
         return [term for term in self.head.terms if isinstance(term, Variable)]
 
     def namer(self) -> Namer:
-        variables = (variables_of(literal) for literal in (self.head, *all_literals(self.body)))
-        return Namer({variable.name for own in variables for variable in own})
+        return Namer(self)
 
 
 @frozen
 class Namer:
     """Gives variables that one clause does not have yet."""
 
-    taken: set[str]
+    clause: Clause
+
+    @cached_property
+    def taken(self) -> set[str]:
+        literals = (self.clause.head, *all_literals(self.clause.body))
+        return {variable.name for literal in literals for variable in variables_of(literal)}
 
     def fresh(self, like: Variable, kind: type[Variable] | None = None) -> Variable:
         return (kind or type(like))(claim_name(like.name.removeprefix("?"), self.taken), like.span)
@@ -103,7 +107,7 @@ class RuleSet:
 
 def joined(*parts: Conjunct) -> Conjunct:
     variables = tuple(variable for part in parts for variable in part.variables)
-    return Conjunct(variables, tuple(dict.fromkeys(literal for part in parts for literal in part.literals)))
+    return Conjunct(variables, tuple(literal for part in parts for literal in part.literals))
 
 
 def only(*literals: LogicalLiteral) -> Conjunct:

@@ -38,6 +38,8 @@ def mark_computed(rules: RuleSet) -> RuleSet:
         for clause in (clause for predicate in rules.component_of for clause in rules.clauses[predicate]):
             found = analysis.computed(clause.body, frozenset(), analysis.in_computed_columns(clause.head))
             columns.update((clause.head.predicate, n) for n, term in enumerate(clause.head.terms) if term in found)
+        if len(rules.component_of) == 1 == len(rules.clauses[rules.query]):  # Nothing else can add to it.
+            break
     return rules.mapped(analysis.clause)
 
 
@@ -110,7 +112,8 @@ class _Analysis:
             if isinstance(variable, Variable) and variable not in computed:
                 renaming[variable] = entity = namer.fresh(variable)
                 conversions.append(Conjunct((entity,), (Compare("=", _marked(variable, shown), entity),)))
-        conjunct = map_conjunct(conjunct, lambda term: renaming.get(term, term))
+        if renaming:
+            conjunct = map_conjunct(conjunct, lambda term: renaming.get(term, term))
         parts = [self.literal(literal, namer) for literal in conjunct.literals]
         return joined(Conjunct(conjunct.variables, ()), *parts, *conversions)
 
@@ -142,6 +145,8 @@ class _Analysis:
             else:
                 terms.append(fresh := namer.fresh(Variable("Value"), Computed if is_computed else Variable))
                 equalities.append(Conjunct((fresh,), (Compare("=", fresh, term, atom.span),)))
+        if not equalities:
+            return only(atom)
         in_order = iter(terms)
         return joined(only(map_terms(atom, lambda _: next(in_order))), *equalities)
 

@@ -114,7 +114,8 @@ def compile_rules(formula: Formula, answers: tuple[Variable, ...], rules: Sequen
     for rule in rules:
         answer_variables(rule.body, "rule")
     program = RuleProgram(_normalised(Rule(Constant(""), answers, formula)), tuple(map(_normalised, rules)), union)
-    link(program.query, program.rules, Catalog(), keep_unused=True)  # For its errors.
+    if rules or any(isinstance(part, Call) and len(part.terms) > 2 for part in subformulas(formula)):
+        link(program.query, program.rules, Catalog(), keep_unused=True)  # For its errors.
     return program
 
 

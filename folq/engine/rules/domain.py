@@ -54,6 +54,13 @@ class Domain:
         ids[is_date] = self._ids_of_kind(values[1, is_date], 1)
         return ids
 
+    def ids_of_counts(self, counts: Ids) -> Ids:
+        """`ids`, for whole numbers that are small enough to index an array."""
+        present = np.bincount(counts).nonzero()[0]
+        ids = np.zeros(counts.max(initial=0) + 1, np.int64)
+        ids[present] = self._looked_up(present.tolist(), 0)
+        return ids.take(counts)
+
     def append(self, values: Quantities) -> Ids:
         """New ids, which no other value gets."""
         start, end = self.size, self.size + values.shape[1]

@@ -31,6 +31,7 @@ from folq.engine.rules.fixpoint import Fixpoint
 from folq.engine.rules.names import GraphStatistics, relation_id, type_members
 from folq.engine.rules.store import Store
 from folq.engine.rules.tables import EMPTY, UNIT, Table, stacked
+from folq.errors import QueryTooLarge
 from folq.graph import quantities
 from folq.graph.directions import inverse
 from folq.graph.graph import Graph
@@ -39,6 +40,7 @@ from folq.graph.sets import Ids, Mask, Sets, find
 from folq.language.syntax import Atom, Compare, Equal, Term, Variable
 
 _ROWS_AT_ONCE = 1 << 20
+_FIRST_GROUPS = 256
 _WORK_PER_ROUND = 400
 
 
@@ -272,6 +274,11 @@ class TableEvaluator:
 
     def with_groups(self, operator: GroupBy, table: Table, kinds: Ids, groups: Table, size: int) -> tuple[Table, Ids]:
         """Each row with each group of its kind, and the numbers of those groups."""
+        if table.size == 1:  # Spares a copy of every column.
+            added = {own: groups[own] for own in (*operator.found, operator.literal.result)}
+            return Table(groups.size, {**self.expanded(table, np.array([groups.size])).columns, **added}), np.arange(
+                groups.size
+            )
         by_kind = Sets.packed(np.arange(groups.size), np.bincount(groups[GROUP], minlength=size)).take(kinds)
         added, rows = (*operator.found, operator.literal.result), by_kind.members()
         return self.unified(
@@ -285,8 +292,28 @@ class TableEvaluator:
         return bindings, *(bindings.kinds(keys) if operator.found else (start.only(keys), bindings[GROUP]))
 
     def aggregated(self, operator: GroupBy, start: Table) -> Table:
-        """A row for each group that has a result."""
-        literal = operator.literal
+        """A row for each group that has a result. Groups are taken a block at a time, so only their results are held."""
+        blocks, size, first = [], _FIRST_GROUPS if operator.found else start.size, 0
+        while first < start.size:
+            block, work = start.take(np.arange(first, min(first + size, start.size))), self._work
+            try:
+                groups = self._aggregated_block(operator, block.having(GROUP, np.arange(block.size)))
+            except QueryTooLarge:
+                if block.size == 1 or self._work > self._most_work:
+                    raise
+                size = block.size // 4 + 1
+                continue
+            blocks.append(groups.having(GROUP, groups[GROUP] + first))
+            limits.ROWS.check(sum(own.size for own in blocks))
+            first += block.size
+            size = 1 + block.size * _ROWS_AT_ONCE // max(2 * (self._work - work), _ROWS_AT_ONCE // 64)
+        return stacked(blocks)
+
+    def _aggregated_block(self, operator: GroupBy, start: Table) -> Table:
+        literal, keys = operator.literal, (GROUP, *operator.found)
+        if literal.function == "count" and operator.found:
+            groups, counts = self.union(operator.plans, start, (*keys, *literal.variables)).tallied(keys)
+            return groups.having(literal.result, self.domain.ids_of_counts(counts))
         bindings, groups, owners = self.bindings(operator, start)
         results = aggregate(literal.function, owners, groups.size, self.aggregated_values(literal, bindings))
         return self.with_values(groups, literal.result, results)

@@ -28,7 +28,7 @@ from folq.engine.rules.grounding import GATE, Grounder
 from folq.engine.rules.links import predictor_of
 from folq.engine.rules.names import Resolution, relation_id
 from folq.engine.rules.proofs import RuleProver
-from folq.engine.rules.tables import Packing, Table
+from folq.engine.rules.tables import Packing, Table, in_order
 from folq.engine.top_k import TopK
 from folq.errors import QueryTooLarge, UnsupportedQuery
 from folq.graph.directions import directed
@@ -159,7 +159,10 @@ class RuleExecutor:
 
     def _rows(self, table: Table) -> Ids:
         """[rows, answer variables]"""
-        return np.array([table[column] for column in self._columns], np.int64).reshape(len(self._columns), table.size).T
+        rows = np.empty((table.size, len(self._columns)), np.int64)
+        for position, column in enumerate(self._columns):
+            rows[:, position] = table[column]
+        return rows
 
     def _known(self) -> Known:
         """Not yet in order."""
@@ -242,8 +245,8 @@ class RuleExecutor:
             computed[position] = list(map(to_value, *values[:, order].tolist()))
             rows[:, position] = order.argsort()[ids.searchsorted(rows[:, position])]
         keys = _keys(Columns((), self._graph.entity_names, computed).name_order(rows), len(rows))
-        by_name = keys[: len(known.rows)].argsort()
-        ordered = Known(rows.T.take(by_name, axis=1).T, known.by_absence[by_name])
+        by_name = in_order(keys[: len(known.rows)])[1]
+        ordered = Known(rows.take(by_name, axis=0), known.by_absence[by_name])
         if scored.rows is known.rows:
             return ordered, TopK(scored.scores, rows[:0], scored.scores[:0], scored.estimated_count), computed
         _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)

@@ -104,6 +104,8 @@ class Resolution:
             else:  # A value with several spellings, or with none in the graph.
                 terms[position] = variable = namer.fresh(Variable("Value"))
                 equalities.append(Conjunct((variable,), (Compare("=", variable, self._value(term), leaf.span),)))
+        if all(isinstance(term, Variable) for term in leaf_terms(leaf)):
+            return only(leaf)
         in_order = iter(terms)
         return joined(only(map_terms(leaf, lambda _: next(in_order))), *equalities)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from folq import limits
-from folq.engine.rules.tables import NO_IDS, Packing
+from folq.engine.rules.tables import NO_IDS, Packing, in_order
 from folq.graph.sets import Ids, Sets, distinct, find
 
 type Row = tuple[int, ...]
@@ -40,7 +40,7 @@ class Store:
         return row
 
     def add(self, columns: Sequence[Ids], count: int) -> None:
-        if not columns or count < FEW_ROWS and not self._runs:
+        if not columns or (count < FEW_ROWS and not self._runs):
             for row in zip(*(column.tolist() for column in columns), strict=True) if columns else [()][:count]:
                 self.add_row(row)
             return
@@ -49,7 +49,8 @@ class Store:
             self._recent = set()
         keys = distinct(self._packing.keys(columns))
         for run in self._runs:
-            keys = keys[~find(run, keys)[1]]
+            is_old = run.take(run.searchsorted(keys), mode="clip") == keys
+            keys = keys[~is_old] if is_old.any() else keys
         if len(keys):
             self._reserve(len(keys))
             for cells, column in zip(self._cells, self._packing.columns(keys), strict=True):
@@ -109,9 +110,8 @@ class _Index:
         return self.size
 
     def close(self, cells: Ids, start: int) -> None:
-        keys = self._packing.keys(list(cells))
-        order = keys.argsort()
-        self._runs.append((keys[order], start + order))
+        keys, order = in_order(self._packing.keys(list(cells)))
+        self._runs.append((keys, start + order))
         self.size += len(keys)
 
     def matches(self, columns: Sequence[Ids]) -> list[Sets]:

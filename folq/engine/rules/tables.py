@@ -46,8 +46,18 @@ class Table:
         if not variables or self.size <= 1:
             return self.distinct(variables), np.zeros(self.size, np.int64)
         packing = Packing.fitting(columns := [self[variable] for variable in variables])
-        keys, kinds = np.unique(packing.keys(columns), return_inverse=True)
+        keys, order = in_order(packing.keys(columns))
+        is_first = np.concatenate([[True], keys[1:] != keys[:-1]])
+        kinds = np.empty(self.size, np.int64)
+        kinds[order] = is_first.cumsum() - 1
+        keys = keys[is_first]
         return Table(len(keys), dict(zip(variables, packing.columns(keys), strict=True))), kinds
+
+    def tallied(self, variables: Sequence[Variable]) -> tuple[Table, Ids]:
+        """The distinct rows of these columns in order, and how often each comes."""
+        packing = Packing.fitting(columns := [self[variable] for variable in variables])
+        keys, counts = np.unique(packing.keys(columns), return_counts=True)
+        return Table(len(keys), dict(zip(variables, packing.columns(keys), strict=True))), counts
 
     def distinct(self, variables: Sequence[Variable]) -> Table:
         if not variables or self.size <= 1:
@@ -70,6 +80,18 @@ def stacked(tables: Sequence[Table]) -> Table:
     return Table(sum(table.size for table in tables), columns)
 
 
+def in_order(keys: NDArray[Any]) -> tuple[NDArray[Any], Ids]:
+    """The keys sorted, and the place that each had. Sorting them with their places in the low bits beats `argsort`."""
+    bits = len(keys).bit_length()
+    if keys.dtype.kind == "S" or int(keys.max(initial=0)).bit_length() + bits > _KEY_BITS:
+        order = keys.argsort()
+        return keys[order], order
+    both = np.left_shift(keys, bits, dtype=np.int64)
+    both |= np.arange(len(keys))
+    both.sort()
+    return (both >> bits).astype(keys.dtype, copy=False), both & ((1 << bits) - 1)
+
+
 @frozen
 class Packing:
     """Keys that sort as their rows do: whole numbers where the columns' bits fit in one, and otherwise bytes."""
@@ -84,7 +106,7 @@ class Packing:
         bits = sum(self.widths)
         if bits > _KEY_BITS:
             return np.stack(columns, axis=1).astype(">u4").view(f"S{4 * len(columns)}").ravel()
-        keys = columns[0].astype(np.int32 if bits < 32 else np.int64)  # Narrow keys sort twice as fast.
+        keys = columns[0].astype(np.uint32 if bits <= 32 else np.int64)  # Narrow keys sort twice as fast.
         for column, width in zip(columns[1:], self.widths[1:], strict=True):
             keys <<= width
             np.bitwise_or(keys, column, out=keys, casting="unsafe")
