@@ -18,6 +18,8 @@ _TYPES_SHOWN = 3
 def unseen_names(program: Program, ids: Sequence[int], graph: Graph, model: Model) -> Iterator[str]:
     if program.plans and len(unseen := model.entity_alignment(graph).unseen):
         remedy = "judges them by their stored facts" if model.backend.is_inductive else "cannot predict them"
+        if "text" in model.sizes:
+            remedy += " and their text"
         example = f"such as {graph.entities[unseen[0]]!r:.60}"
         yield f"the model has never seen {len(unseen):,} of the graph's entities, {example}, and {remedy}"
     for slot, number in zip(program.slots, ids, strict=True):
