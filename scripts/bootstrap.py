@@ -14,7 +14,8 @@ ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin") / "python"
 LEAST_PYTHON = (3, 15)
-TASKS = {"demo": (".", ["folq", "demo"]), "test": (".[dev]", ["pytest"])}
+PYTEST = ["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+TASKS = {"demo": (".", ["folq", "demo"]), "test": (".[dev]", PYTEST)}
 
 
 def is_ready() -> bool:

@@ -6,6 +6,9 @@ import pytest
 
 import folq
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Each worker has one core. torch reads this when it is imported.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 def pytest_configure():
     """A shell starts a background job with Ctrl-C ignored, and the tests that interrupt a run need it."""

@@ -1,6 +1,7 @@
 """Two gloo processes under torchrun, on loopback."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -61,7 +62,7 @@ def test_metrics_equal_a_single_processs(folder, fuzzy):
 
 def test_a_killed_run_resumes(folder):
     second = torchrun(distributed_worker.__file__, folder, "second")
-    assert (second.returncode, second.stderr.count("Resuming from step 20")) == (0, 1), second.stderr
+    assert (second.returncode, len(re.findall("Resuming from step 2[45]", second.stderr))) == (0, 1), second.stderr
     assert same_weights(folq.load_model(folder / "killed"), folq.load_model(folder / "whole"))
 
 

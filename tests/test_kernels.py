@@ -20,6 +20,15 @@ OWNERS = ["bidag", "cyle", "query2box", "betae", "cone"]
 DISTANCES = pytest.mark.parametrize("distance", [backend_class(name).distance for name in OWNERS], ids=OWNERS)
 
 
+@pytest.fixture(autouse=True)
+def two_threads():
+    """So that the kernels divide their work, however many cores the tests were given."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
 def inputs(distance, count, entities, width, listed):
     generator = torch.Generator().manual_seed(count)
     queries = torch.randn(count, distance.query_channels, width, generator=generator)
