@@ -1,4 +1,4 @@
-"""Probabilities over stored confidences, with no model, against ProbLog (`pip install problog`).
+"""Probabilities over stored confidences, with no model, against ProbLog (the extra `benchmarks`).
 
     python benchmarks/confidences.py DATA [QUERIES_PER_SHAPE] [SECONDS]
 

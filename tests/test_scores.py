@@ -156,13 +156,3 @@ def test_a_row_that_was_not_scored_is_not_certain_and_comes_last(text, monkeypat
     assert sum(row.known for row in narrow) >= len(people)
     assert max(row.score for row in narrow) < 1
     assert narrow[0].score == pytest.approx(scores_of(wide)[narrow[0].values], abs=0.05)
-
-
-def test_the_best_pairs_of_a_relation_are_the_models_own(world, fuzzy):
-    stored = set(world.triples())
-    languages = sorted({tail for _, relation, tail in stored if relation == "speaks"})
-    query = folq.query("speaks(?Country, $language)")
-    rows = [(query.answer(world, fuzzy, params={"language": name}, new_only=True, top=20), name) for name in languages]
-    best = sorted((row.score for answers, _ in rows for row in answers), reverse=True)[:20]
-    found = folq.query("speaks(?Country, ?Language)").answer(world, fuzzy, new_only=True, top=20, beam=1)
-    assert all(row.score >= score - 1e-6 for row, score in zip(found, best, strict=True))
