@@ -35,7 +35,7 @@ def as_model(model: ModelLike) -> core.Model:
     return model
 
 
-def check_caution(caution: object, model: Model | None) -> None:
+def check_caution(caution: object, model: core.Model | None) -> None:
     if not (isinstance(caution, Real) and 0 < float(caution) < math.inf):
         raise FolqError(f"caution must be a number above 0, not {caution!r}", hint="The default is 1.")
     if caution != 1 and model is not None and not model.backend.gives_probabilities:

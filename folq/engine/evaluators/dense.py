@@ -37,8 +37,8 @@ class DenseEvaluator(Evaluator):
         super().__init__(graph, stored, caution)
         self._arrays = scorer.arrays
         self._order = graph.entity_names.sort_keys
-        width, least_share = choose_beam(beam, stored.entity_count)
-        self._setting = Setting(ScoredLinks(self._facts, scorer), self._order, width, least_share, caution)
+        width, least_score = choose_beam(beam, stored.entity_count)
+        self._setting = Setting(ScoredLinks(self._facts, scorer), self._order, width, least_score, caution)
         self.why_approximate = (
             f"some scores are estimates, or a beam of {width} limited the predictions; a wider one may change them"
         )
@@ -78,7 +78,7 @@ class DenseEvaluator(Evaluator):
             together = Search(self._setting, ())
             scores = together.scores(root, batch_bindings(batch).fixing(QUERY, np.arange(len(batch)))) + 0
             for number, search in enumerate(searches):
-                search.left_out[0] = together.left_out[number]
+                search.leave_out(together.left_out[number])
         for number, search in enumerate(searches):
             if may_repeat(((Step(_ANSWER, root),),), search.constants):
                 scores[number] = self._arrays.to_device(

@@ -48,8 +48,8 @@ class SearchLineage(Lineage):
         relations = self.traversal.directions(node, claims.rows)[claims.owners]
         parts = [self._stored_links(node, claims, relations)]
         for rows, places, kinds in self.search.by_kind(node, claims.rows, claims.owners):
-            own, *rest = self._predicted_links(node, rows, kinds, claims.entities[places])
-            parts.append((places[own], *rest))
+            own, sources, probabilities, scores = self._predicted_links(node, rows, kinds, claims.entities[places])
+            parts.append((places[own], sources, probabilities, scores))
         places, sources, probabilities, scores = map(np.concatenate, zip(*parts, strict=True))
         return places, Links(sources, relations[places], claims.entities[places]), probabilities, scores
 
@@ -107,7 +107,7 @@ class SearchGrounding(Grounding):
 
         pooled = (~is_traced & is_open).nonzero()[0]
         pools = -np.expm1(np.bincount(gate.supported[pooled], np.log1p(-chances[pooled]), len(claims)))
-        self._search.left_out[0] += float(pools.sum())
+        self._search.leave_out(pools.sum())
         pools = np.where(is_settled, 1, np.minimum(pools, BELOW_ONE))
         return self.circuit.either(traced, self.circuit.facts(self._keys_for("pool", claims), pools))
 

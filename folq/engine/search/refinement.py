@@ -21,15 +21,17 @@ _CHEAP_CELLS = 1 << 19
 def refined(search: Search, plans: tuple[Plan, ...], answers: Sequence[Variable], rows: Ids, scores: Scores) -> Scores:
     """`scores` for `rows`, which is [rows, answers], with the highest corrected. `search` notes any that are not."""
     doubtful = (repeating_rows(plans, search.constants, answers, rows) & (scores > 0) & (scores < 1)).nonzero()[0]
+    if not len(doubtful):
+        return scores
     count = _how_many(search, plans, scores[doubtful])
     if len(doubtful) > count:
-        search.left_out[0] += 1
+        search.leave_out()
         doubtful = doubtful[scores[doubtful] >= np.partition(scores[doubtful], -count)[-count]]
         doubtful = doubtful[np.lexsort((*search.order[rows[doubtful]].T[::-1], -scores[doubtful]))[:count]]
     grounding = SearchGrounding(search)
     probabilities, is_exact = grounding.count(grounding.of_rows(plans, answers, rows[doubtful]))
     if not is_exact.all():
-        search.left_out[0] += 1
+        search.leave_out()
     scores = scores.copy()
     scores[doubtful] = probabilities
     return scores
@@ -37,7 +39,7 @@ def refined(search: Search, plans: tuple[Plan, ...], answers: Sequence[Variable]
 
 def _how_many(search: Search, plans: Sequence[Plan], scores: Scores) -> int:
     width = search.width_at()
-    least = max(_BEAMS_OTHERWISE * width, _CHEAP_CELLS // search.entity_count**2)
+    least: int = max(_BEAMS_OTHERWISE * width, _CHEAP_CELLS // search.entity_count**2)
     if all(len(plan) == 1 and plan[0].values.is_tree for plan in plans):
-        return max(least, min(_BEAMS_IF_SHARED * width, np.count_nonzero(scores >= _NOTABLE)))
-    return int(least)
+        return max(least, min(_BEAMS_IF_SHARED * width, int(np.count_nonzero(scores >= _NOTABLE))))
+    return least

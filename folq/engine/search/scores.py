@@ -4,10 +4,10 @@
 twice. Stored links are followed from everywhere, and predicted ones only from a beam of the best sources.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from typing import Any, TypeGuard, assert_never
+from typing import TypeGuard, assert_never
 
 import numpy as np
 from attrs import frozen
@@ -23,14 +23,14 @@ from folq.engine.negation import alternatives_of, cautious_complement
 from folq.engine.search.links import ScoredLinks
 from folq.engine.traversal import ONE_ROW, Bindings, Traversal
 from folq.engine.uncertain import UncertainLineage
-from folq.graph.sets import Ids, distinct_rows
+from folq.graph.sets import Floats, Ids, distinct_rows
 from folq.language.syntax import Variable
 
 QUERY = Variable("(query)")
 """The column of a batch's bindings that numbers its queries."""
 TOLERANCE = 0.001
-_BEAM_CELLS, _NARROWEST_BEAM, _WIDEST_BEAM = 1 << 18, 16, 64
-_LEAST_SHARE = 0.005
+_NARROWEST_BEAM, _WIDEST_BEAM = 16, 64
+_FEWEST_SOURCES, _LEAST_SCORE = 6, 0.03
 _FAN = 8
 """A variable is fixed to this many beams of values, and the beam below it is this many times narrower."""
 _CHEAP_CELLS = 1 << 19
@@ -41,11 +41,11 @@ _CACHE_MEGABYTES = 64
 
 
 def choose_beam(asked: int | None, entity_count: int) -> tuple[int, float]:
-    """A `Setting`'s width and least share. By default they are generous in a small graph, where a source costs less."""
-    width = _BEAM_CELLS // max(1, entity_count)
+    """A `Setting`'s width and least score. By default they are generous in a small graph, where a source costs less."""
+    width = _CHEAP_CELLS // max(1, entity_count)
     if asked or width >= _WIDEST_BEAM:
         return asked or _WIDEST_BEAM, 0
-    return max(_NARROWEST_BEAM, width), _LEAST_SHARE
+    return max(_NARROWEST_BEAM, width), _LEAST_SCORE
 
 
 @frozen(eq=False)
@@ -56,8 +56,8 @@ class Setting:
     order: Ids
     """Each entity's place by name, which breaks ties."""
     width: int
-    least_share: float
-    """A source stays out of the beam if its priority is less than this share of the best one's."""
+    least_score: float
+    """After its first few sources, the beam takes only those that score this much."""
     caution: float
 
 
@@ -73,13 +73,17 @@ class Search:
         self.traversal = Traversal(self.links.stored.index, constants)
         self.arrays: Arrays = self.links.scorer.arrays
         self.entity_count = self.links.stored.index.entity_count
-        self.left_out: Counter[int] = Counter()
+        self.left_out: defaultdict[int, float] = defaultdict(float)
         """For each query, a bound on the probability that something not followed matters. A lone query is 0."""
         self._cache = ArrayCache(_CACHE_MEGABYTES)
         self._work = 0
 
     def is_approximate(self, query: int = 0) -> bool:
         return self.left_out[query] > TOLERANCE
+
+    def leave_out(self, chance: float = 1) -> None:
+        """Note, for a lone query, something that makes a difference with at most this chance."""
+        self.left_out[0] += chance
 
     def scores(self, node: Node, rows: Bindings = ONE_ROW, is_negated: bool = False) -> Rows:
         """[rows, entities], not to be written to."""
@@ -163,9 +167,12 @@ class Search:
         if node.slot not in rows.columns:  # One prior serves every row.
             relations = relations[:1]
         priors = self.arrays.xp.stack([self.links.scorer.source_prior(r) for r in relations.tolist()])
-        owners, sources = self._best(weights * priors, self.width_at(node), self.setting.least_share)
+        owners, sources = self._best(weights * priors, self.width_at(node))
         chosen = self.arrays.to_numpy(weights[owners, sources])
-        self._leave_out(rows, self.arrays.sums(weights) - np.bincount(owners, chosen, rows.size))
+        ranks = np.arange(len(owners)) - owners.searchsorted(owners)
+        kept = (ranks < _FEWEST_SOURCES) | (chosen >= self.setting.least_score)
+        owners, sources, chosen = owners[kept], sources[kept], chosen[kept]
+        self._note_unfollowed(rows, self.arrays.sums(weights) - np.bincount(owners, chosen, rows.size))
         return owners, sources, chosen
 
     def stored_probabilities(self, claims: Claims) -> Scores:
@@ -175,18 +182,17 @@ class Search:
         lineage = UncertainLineage(self.links.stored, self.constants, self.setting.caution)
         return lineage.probabilities(claims).astype(np.float32)
 
-    def _best(self, priorities: Rows, count: int, least_share: float = 0) -> tuple[Ids, Ids]:
+    def _best(self, priorities: Rows, count: int) -> tuple[Ids, Ids]:
         """(row, entity) for the `count` of highest priority above 0 in each row, best first."""
         owners, entities, values = self.arrays.leading(priorities, count, ABOVE_ZERO)
         chosen = best_of_each(owners, values, self.order[entities], count)
-        owners, entities, values = owners[chosen], entities[chosen], values[chosen]
-        kept = values >= least_share * values[owners.searchsorted(owners)]
-        return owners[kept], entities[kept]
+        return owners[chosen], entities[chosen]
 
-    def _leave_out(self, rows: Bindings, masses: Any) -> None:
+    def _note_unfollowed(self, rows: Bindings, masses: Floats) -> None:
         """For each row, the total score of the entities that were not followed."""
         queries = rows.columns.get(QUERY, np.zeros(rows.size, np.int64))
-        self.left_out.update(dict(enumerate(np.bincount(queries, masses).tolist())))
+        for query, mass in enumerate(np.bincount(queries, masses).tolist()):
+            self.left_out[query] += mass
 
     def _spend(self, rows: int) -> None:
         self._work += rows * (200 + self.entity_count // 64)
@@ -268,13 +274,13 @@ class Search:
         scored, unscored = self._fix(node, rows, is_negated, gaining, many if is_negated else few, out)
         if is_negated and len(unscored):
             bounds = self.arrays.to_numpy(candidates[unscored.owners, unscored.entities])
-            self._fill(out, unscored, np.minimum(bounds, min(scored.max(), BELOW_ONE)))
+            self._fill(out, unscored, np.minimum(bounds, min(float(scored.max()), BELOW_ONE)))
 
         can_weaken = _can_weaken(node.body)
         if can_weaken or self.links.stored.graph.split_confidences:
             scored, unscored = self._fix(node, rows, is_negated, losing, few if is_negated else many, out)
             if not is_negated and len(unscored):
-                most = min(scored.min(), BELOW_ONE) if can_weaken else 1
+                most = min(float(scored.min()), BELOW_ONE) if can_weaken else 1
                 self._fill(out, unscored, np.minimum(self.stored_probabilities(unscored), most))
         return out
 
@@ -286,7 +292,7 @@ class Search:
         scored = self.score_claims(Claims(node, rows, owners, entities), is_negated)
         out[owners, entities] = self.arrays.to_device(scored)
         priorities[owners, entities] = 0
-        self._leave_out(rows, self.arrays.sums(priorities))
+        self._note_unfollowed(rows, self.arrays.sums(priorities))
         rest = self.arrays.to_numpy(self.arrays.flat_places(priorities > 0))
         return scored, Claims(node, rows, *np.divmod(rest, self.entity_count))
 

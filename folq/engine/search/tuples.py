@@ -93,7 +93,7 @@ def _known_scores(
     scores = np.empty(len(rows), np.float32)
     scores[is_reached] = any_of([_scores(search, plan, answers, rows[is_reached]) for plan in plans])
     if not is_reached.all():
-        search.left_out[0] += 1
+        search.leave_out()
         by_plan = (map(search.stored_probabilities, claims_of(plan, answers, rows[~is_reached])) for plan in plans)
         stored = reduce(np.maximum, (reduce(np.multiply, steps) for steps in by_plan))
         most = np.where(by_absence[~is_reached], scores[is_reached].min(initial=BELOW_ONE), 1)
@@ -131,7 +131,8 @@ class _Beam(NamedTuple):
 
     def scored(self, search: Search, step: Step, answers: Sequence[Variable]) -> Scores:
         """[rows, entities]: the scores so far, with each entity for the step's variable."""
-        return search.arrays.to_numpy(search.scores(step.values, self.bindings(answers))) * self.scores[:, None]
+        scores: Scores = search.arrays.to_numpy(search.scores(step.values, self.bindings(answers)))
+        return scores * self.scores[:, None]
 
 
 def _best_rows(search: Search, plan: Plan, answers: Sequence[Variable], known: Ids, count: int) -> tuple[_Beam, float]:
@@ -174,7 +175,7 @@ def _advance(search: Search, step: Step, later: Sequence[Step], answers: Sequenc
     likely, unlikely = kept
     is_wanted = (np.arange(len(unlikely.rows)) < search.breadth()) | (unlikely.scores >= _NEGLIGIBLE)
     beam = likely.joined(unlikely.take(is_wanted.nonzero()[0]))
-    search.left_out[0] += mass - float(beam.scores.sum(dtype=np.float64))
+    search.leave_out(mass - beam.scores.sum(dtype=np.float64))
     return beam
 
 
