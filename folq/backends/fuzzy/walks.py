@@ -307,7 +307,7 @@ def measure_exposure(graph: Any, sizes: Any, relations: Any, steps: Any, example
     """
     sources, firsts, counts = examples
     for rule in prange(len(steps)):
-        tries = min(walks, 16 + 4 * counts[rule])
+        tries = min(walks, 32 + 4 * counts[rule])
         read, rows = np.zeros(LONGEST_RULE), 0.0
         for i in range(tries):
             source = sources[firsts[rule] + i % counts[rule]]

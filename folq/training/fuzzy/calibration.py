@@ -19,7 +19,7 @@ _RATE, _DECAY, _RELATION_DECAY = 0.02, 0.3, 1.0
 _BETA2, _WARMUP_STEPS = 0.99, 20
 _AMPLE_LINKS = 5000
 _LINKS_PER_STEP, _HIDDEN_PER_STEP = 1024, 256
-_PASSES = 6  # Over the hidden links. With more it learns the truly missing ones by heart, as false.
+_PASSES, _PASSES_OF_ONE_FOLD = 6, 16  # Over the hidden links. With more it learns the truly missing ones by heart, as false.
 _ROUNDS = 3
 _LATE = 0.5
 _LEAST_STEPS = 100
@@ -48,7 +48,8 @@ def calibrate(
     hidden = int(examples.is_hidden.sum())
     # With few hidden links, a full fit would learn them by heart.
     rate = _RATE * min(1, (hidden / _AMPLE_LINKS) ** 0.5)
-    most_steps = min(most_steps, max(_LEAST_STEPS, _PASSES * hidden // _HIDDEN_PER_STEP))
+    passes = _PASSES_OF_ONE_FOLD if examples.with_vectors.all() else _PASSES
+    most_steps = min(most_steps, max(_LEAST_STEPS, passes * hidden // _HIDDEN_PER_STEP))
     # Only the first fold has vectors. The less of the whole it is, the later they come in.
     vectors_from = (1 - (examples.is_hidden * examples.with_vectors).sum().item() / hidden) * _LATE
     step, progress, rounds = 0, 0.0, 0

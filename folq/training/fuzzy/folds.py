@@ -16,9 +16,9 @@ from folq.graph.sets import Floats, Ids, Mask
 FOLDS = 10
 _MOST_HIDDEN = 20_000  # In one fold.
 _LEAST_MISSING = 0.1  # For each stored fact.
-_LEAST_HIDDEN_ALONE = 0.15
+_HIDDEN_ALONE = 0.15, 0.9  # The least and the most.
 _WHOLE_GROUPS, _LARGE_GROUP, _LARGEST_GROUP_SHARE = 0.2, 20, 0.02
-_FACTS_OF_DOUBT = 20
+_FACTS_OF_DOUBT = 100
 
 
 @frozen(eq=False)
@@ -40,7 +40,15 @@ class Folds:
         self._valid_ratios = valid_sizes / np.maximum(self._sizes, 1)
         self._shares = np.where(focused, 1 / FOLDS, min(1 / FOLDS, _MOST_HIDDEN / len(self.facts)))
         rng = np.random.default_rng([seed, FOLDS])
-        self._lots, self._is_wholesale = _draw_lots(self.facts, len(graph.entities), len(focused), rng)
+        lots, self._is_wholesale = _draw_lots(self.facts, len(graph.entities), len(focused), rng)
+        twins = find_twins(self.facts)
+        firsts = np.minimum(twins, np.arange(len(twins)))
+        has_twin = twins != np.arange(len(twins))
+        # A mirror or inverse mostly goes along. It stays as often as the graph shows facts that have lost theirs.
+        lonely = np.bincount(self.facts[:, 1], ~has_twin, len(focused)) / np.maximum(self._sizes, 1)
+        alone = np.clip(2 * lonely / _LEAST_MISSING, *_HIDDEN_ALONE)[self.facts[:, 1]]
+        is_parted = has_twin & (rng.random(len(twins)) < alone)[firsts]
+        self._lots = np.where(is_parted, lots, lots[firsts])
 
         if _is_representative(valid_sizes, self._sizes):
             overall = len(self._valid) / len(self.facts)
@@ -53,7 +61,9 @@ class Folds:
             if not len(held_out):
                 held_out = choose_held_out(self.facts, rng, _MOST_HIDDEN)
             is_held_out = are_among(self.facts, held_out)
-            self.first = self._fold(is_held_out | (self._lots < (self._shares - is_held_out.mean())[self.facts[:, 1]]))
+            is_drawn = self._lots < (self._shares - is_held_out.mean())[self.facts[:, 1]]
+            # Facts are always held out with their twins, so only some of those may be marked.
+            self.first = self._fold(is_drawn | is_held_out, is_drawn | (is_held_out & ~is_parted))
 
     @property
     def unmarked(self) -> Floats:
@@ -63,16 +73,17 @@ class Folds:
     def later(self, number: int) -> Fold:
         """With a focus, the later folds hide only its facts."""
         wanted = self._focused if self._focused.any() else ~self._focused
-        fold = self._fold(((self._lots * FOLDS).astype(np.int64) == number) & wanted[self.facts[:, 1]], 1 / FOLDS)
+        is_hidden = ((self._lots * FOLDS).astype(np.int64) == number) & wanted[self.facts[:, 1]]
+        fold = self._fold(is_hidden, is_hidden)
         return Fold(fold.stored, fold.hidden[wanted[fold.hidden[:, 1]]], np.where(wanted, fold.ratios, 0))
 
-    def _fold(self, is_hidden: Mask, share: float | None = None) -> Fold:
-        # Groups that go missing whole come on top of the usual share.
-        usual = np.bincount(self.facts[:, 1], ~self._is_wholesale, len(self._sizes)) / np.maximum(self._sizes, 1)
-        ratios = (share or self._shares) * usual.clip(min=0.5) + self._valid_ratios
+    def _fold(self, is_hidden: Mask, is_marked: Mask) -> Fold:
         if is_hidden.all():
-            is_hidden = ~is_hidden
-        return Fold(self.facts[~is_hidden], np.concatenate([self.facts[is_hidden], self._valid]), ratios)
+            return Fold(self.facts, self.facts[:0], np.full(len(self._sizes), 1 / FOLDS))
+        # Groups that go missing whole come on top of the usual share.
+        usual = np.bincount(self.facts[:, 1], is_marked & ~self._is_wholesale, len(self._sizes))
+        ratios = (usual + _FACTS_OF_DOUBT * self._shares) / (self._sizes + _FACTS_OF_DOUBT) + self._valid_ratios
+        return Fold(self.facts[~is_hidden], np.concatenate([self.facts[is_marked], self._valid]), ratios)
 
 
 def _is_representative(valid_sizes: Ids, sizes: Ids) -> bool:
@@ -84,7 +95,7 @@ def _is_representative(valid_sizes: Ids, sizes: Ids) -> bool:
 
 
 def _draw_lots(facts: Ids, entities: int, relations: int, rng: np.random.Generator) -> tuple[Floats, Mask]:
-    """A uniform number for each fact, shared by those that go missing together; and whether it goes with its group."""
+    """A uniform number for each fact, which some whole groups share; and whether it is in one of those."""
     heads, kinds, tails = facts.T
     lots, is_wholesale = rng.random(len(facts)), np.zeros(len(facts), bool)
     edges, sizes = Edges(facts, entities, relations), np.bincount(kinds, minlength=relations)
@@ -96,10 +107,4 @@ def _draw_lots(facts: Ids, entities: int, relations: int, rng: np.random.Generat
         groups = edges.group(sources, directed(kinds, backward))[0]
         lots = np.where(is_whole[groups], group_lots[groups], lots)
         is_wholesale |= is_whole[groups]
-
-    # A mirror or inverse mostly goes along. It stays as often as the graph shows facts that have lost theirs.
-    twins = find_twins(facts)
-    lonely = np.bincount(kinds, twins == np.arange(len(facts)), relations) / np.maximum(sizes, 1)
-    alone = np.maximum(_LEAST_HIDDEN_ALONE, 2 * lonely / _LEAST_MISSING)
-    follows = (twins < np.arange(len(facts))) & (rng.random(len(facts)) >= alone[kinds])
-    return np.where(follows, lots[twins], lots), is_wholesale
+    return lots, is_wholesale

@@ -1,7 +1,7 @@
 """The fuzzy backend's settings, sized to the graph and the budget. Tuned on `valid`."""
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from folq.graph.graph import Graph
 from folq.graph.sets import Mask
@@ -14,14 +14,15 @@ class FuzzyRecipe:
     """Real numbers in an entity's vector."""
     batch_size: int = 1024
     """(source, relation) pairs in a step."""
-    positives: int = 4
+    positives: int = 8
+    """Targets drawn for each pair. More make a step less noisy, but each must be in its softmax."""
     columns: int = 4096
     """Entities in a step's softmax: those of the batch, and random ones."""
     emphasis: float = 0.7
     """A pair is drawn in proportion to this power of its number of targets."""
     learning_rate: float = 0.25
     n3: float = 0.05
-    relation_weight: float = 0.25
+    relation_weight: float = 0.5
     """Of the loss that predicts a link's relation."""
     most_epochs: int = 200
     rule_examples: int
@@ -44,12 +45,15 @@ def default_minutes(graph: Graph) -> float:
 def default_recipe(graph: Graph, minutes: float) -> FuzzyRecipe:
     entities = len(graph.entities)
     floats = min(256 * max(minutes, 0.1) ** 0.4, 1024, 16 * entities**0.5, MOST_TABLE_FLOATS / entities)
-    return FuzzyRecipe(
+    recipe = FuzzyRecipe(
         dim=32 * max(1, round(floats / 32)),
         rule_examples=round(30_000 * max(minutes, 0.1)),
         calibration_steps=round(np.clip(2000 * minutes**0.7, 100, 8000)),
         calibration_facts=round(min(25_000 * minutes, 12_000)) if minutes >= 0.1 else 0,
     )
+    if entities <= recipe.columns:
+        return evolve(recipe, batch_size=512, positives=32, n3=0.03)
+    return recipe
 
 
 def step_seconds(recipe: FuzzyRecipe, entity_count: int) -> float:

@@ -25,7 +25,8 @@ _LEAST_EXAMPLES, _MOST_EXAMPLES = 50, 20_000  # Likewise.
 _FEWEST_IN_HASTE = 16
 _EXAMPLES_AT_ONCE = 2048
 _SHARE_FOR_SEARCH = 0.7
-_ROUNDS, _WALKS = 12, 256
+_SPARSE_DEGREE = 8
+_ROUNDS, _WALKS = 12, 2048
 _DOUBT = 3.0
 """Wrong predictions charged to every rule, so that a few lucky ones do not make it certain."""
 _EDGES_PER_ROW, _EDGES_PER_FOCUSED_ROW, _EDGES_FOR_NEARNESS = 8000, 100_000, 2500
@@ -108,7 +109,8 @@ def choose_reach(edges: Edges) -> int:
 
 def _longest_rule(edges: Edges) -> int:
     """Long paths say little in a dense graph. A rule must also fit in one number."""
-    return min(max(3, choose_reach(edges)), LONGEST_RULE, int(62 / math.log2(edges.direction_count + 1)))
+    degree = len(edges.groups.values) / len(edges.linked)
+    return min(LONGEST_RULE if degree <= _SPARSE_DEGREE else 3, int(62 / math.log2(edges.direction_count + 1)))
 
 
 def _choose_examples(facts: Ids, most: int, focused: Mask, rng: np.random.Generator) -> tuple[Ids, int]:

@@ -42,6 +42,7 @@ _SCORES_PER_VALIDATION = 1 << 24
 _RULES_SHARE, _VECTORS_SHARE = 0.08, 0.55  # Of the run.
 _BEFORE_FIRST_FOLD = 0.8  # Of the vectors' steps.
 _RESTART = 0.7  # The learning rate then goes back to where it was this far through.
+_AMPLE_HIDDEN = 1500  # With so many in the first fold, examples without vectors would only dilute it.
 _CALIBRATED_SCORES = 1 << 30  # At most, and as many again for each minute.
 _LEAST_CALIBRATED_ROWS, _LEAST_CALIBRATED_SCORES = 4000, 1 << 27  # Whichever is less work.
 
@@ -224,9 +225,10 @@ def _later_examples(
     graph: Graph, recipe: FuzzyRecipe, folds: Folds, reach: int, rng: np.random.Generator, run: Run
 ) -> list[Examples]:
     is_wanted = recipe.focused(len(graph.relations)) if recipe.focus else np.ones(len(graph.relations), bool)
-    lacking = recipe.calibration_facts - np.count_nonzero(is_wanted[folds.first.hidden[:, 1]])
+    hidden = np.count_nonzero(is_wanted[folds.first.hidden[:, 1]])
+    lacking = recipe.calibration_facts - hidden
     wanted = min(FOLDS - 1, FOLDS * lacking // max(1, np.count_nonzero(is_wanted[folds.facts[:, 1]])))
-    if wanted < 1:
+    if wanted < 1 or hidden >= _AMPLE_HIDDEN:
         return []
     stage = run.stage("hiding other facts", 0.4)
     parts = []
