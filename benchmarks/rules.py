@@ -2,7 +2,7 @@
 
 python benchmarks/rules.py DATA_FOLDER [COPIES ...]
 
-The folder has WN18RR, Hetionet-part and files/air-routes. With 10 for COPIES, each graph is ten renamed copies of itself.
+The folder has WN18RR, Hetionet-part and files/air-routes. With 10 for COPIES, a graph is ten copies of itself.
 DuckDB gets its best case: a table for each relation, with names as text and numbers as numbers.
 """
 

@@ -56,7 +56,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_sparql_shown_is_the_sparql_written(capsys):
-    exec(blocks("docs/language.md", "python")[0], {})
+    exec(blocks("docs/language.md", "python")[-1], {})
     assert capsys.readouterr().out == blocks("docs/language.md", "sparql")[0]
 
 

@@ -38,7 +38,7 @@ class Premise:
     triple: tuple[str, str, str] | None
     """(head, relation, tail), where it is one fact."""
     status: str
-    """"stored", "predicted" or "absent". An outline also has "derived", "computed", "counted", "possible", "checked"."""
+    """"stored", "predicted" or "absent". An outline has other kinds of line too, such as "derived"."""
     probability: float
     """That it is true: a confidence, or the model's probability. If absent, this is the doubt about the absence."""
     score: float

@@ -45,7 +45,7 @@ def split_rules(text: str) -> tuple[list[str], str]:
 
 
 def split_queries(text: str) -> Iterator[tuple[int, str]]:
-    """Each query or rule, and its first line's number. A line starts a new one unless it can only go on with the last."""
+    """Each query or rule, and its first line's number. A line starts a new one unless it must go on with the last."""
     first, query = 0, ""
     for number, line in enumerate(map(str.rstrip, regex.split(r"\r\n?|\n", text)), 1):
         if not (kinds := _kinds(line)):

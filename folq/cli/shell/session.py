@@ -130,15 +130,18 @@ class Session:
         """[NAME]  the rules defined here, and the model's most precise path rules; or those of one name"""
         name = _unquoted(name)
         lines = [printable_lines(show_rule(rule)) for rule in self.defined if name in ("", rule.name.name)]
-        if self.model is not None and not (lines and self.model.backend.path_rules() is None):
-            if not (lines and name) or self.graph.relation_names.matches(name):
-                mined = self.model.rules(name or None)[: self.most or _ROWS_SHOWN]
-                heading = "# The model's path rules, which count only once they are pasted in:\n" if lines else ""
-                lines.append(f"{heading}{mined}")
-        return (
-            "\n".join(lines)
-            or "no rules: type one, as in near(?A, ?B) := r(?A, ?B) or r(?B, ?A); a --model has its own"
-        )
+        if not lines and self.model is None:
+            hint = "Type one, as in near(?A, ?B) := r(?A, ?B) or r(?B, ?A); or start the shell with --model DIR."
+            raise folq.FolqError("no such rule is defined, and only a model has path rules", hint=hint)
+        if self.model is not None and not lines:
+            return self._mined(self.model, name)
+        is_relation = not name or self.graph.relation_names.matches(name)
+        if self.model is not None and is_relation and self.model.backend.path_rules() is not None:
+            lines += ["# The model's path rules, which count once they are pasted in:", self._mined(self.model, name)]
+        return "\n".join(lines)
+
+    def _mined(self, model: folq.Model, relation: str) -> str:
+        return str(model.rules(relation or None)[: self.most or _ROWS_SHOWN])
 
     @_command
     def forget(self, name: str) -> object:

@@ -38,7 +38,7 @@ from folq.limits import bounded_recursion
 
 @frozen
 class RuleProgram:
-    """A query that is more than first-order, or has rules. What its names mean, and so its plans, depend on the graph."""
+    """A query that is more than first-order, or has rules. Its plans depend on the graph that it is asked of."""
 
     query: NormalRule
     """As a rule with no name."""

@@ -10,7 +10,7 @@ _ITSELF, _ITS_MIRROR = "(itself)", "^(itself)"
 
 
 def property_path(predicate: Predicate, rules: RuleSet, iri_of: Callable[[Name], str]) -> str | None:
-    """Each clause must be a chain. It may use the rule at one of its ends, or only say that it is symmetric or transitive."""
+    """Each clause must be a chain, which may have the rule itself at one end; or say it is symmetric or transitive."""
     if predicate.arity != 2 or len(rules.component_of[predicate]) > 1:
         return None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
+from functools import cached_property
 from typing import override
 
 import numpy as np
@@ -187,7 +188,7 @@ class _RuleWriter(Writer):
         if not isinstance(value, date):
             is_decimal = isinstance(value, float) and "e" not in repr(value)  # Which SPARQL would not round as a float.
             return f"({_NO_VALUE})" if value is None else f"{value!r}e0" if is_decimal else repr(value)
-        if type(value) is date and not self._has_moments():
+        if type(value) is date and not self._has_moments:
             return f'"{value.isoformat()}"^^<{XSD}date>'
         return f'"{as_utc(value).replace(tzinfo=None).isoformat()}"^^<{XSD}dateTime>'
 
@@ -200,32 +201,44 @@ class _RuleWriter(Writer):
             return expression in self._dated
         return isinstance(self._constant_value(expression), date)
 
+    @cached_property
     def _has_moments(self) -> bool:
-        return self._graph is not None and bool((self._graph.entity_names.days % 1 > 0).any())
+        """Whether some date is an xsd:dateTime. SPARQL cannot compare that with a day, so days must become such too."""
+        if self._graph is None:
+            return False
+        names = self._graph.entity_names
+        return any("T" in name for name in names.spell((~np.isnan(names.days)).nonzero()[0]))
 
     def _value(self, variable: Variable, is_checked: bool = False) -> str:
         """What an entity is worth. With `is_checked`, a term that is no value may be left as it is."""
         term = self.term(variable)
         if isinstance(variable, Computed):
             return term
-        value = (
-            term
-            if is_checked
-            else f"IF(isNumeric({term}) || DATATYPE({term}) IN (<{XSD}date>, <{XSD}dateTime>), {term}, {_NO_VALUE})"
-        )
-        day = f"STRDT(%s, <{XSD}date>)"
-        if self._has_moments():
-            day = f'<{XSD}dateTime>(CONCAT(SUBSTR(%s, 1, 10), "T00:00:00"))'
-            moment = f"<{XSD}dateTime>(SUBSTR(STR({term}), 1, 19))"
-            value = f"IF(DATATYPE({term}) = <{XSD}date>, {day % f'STR({term})'}, IF(DATATYPE({term}) = <{XSD}dateTime>, {moment}, {value}))"
-        if self._graph is None or any(name.endswith("gYear>") for name in self._graph.entities):
-            value = f"IF(DATATYPE({term}) = <{XSD}gYear>, <{XSD}integer>(STR({term})), {value})"
-        if self._has_spelt_values():
+        # Pairs of a test and the value that it gives, the first that applies.
+        cases = []
+        is_day, is_moment = (f"DATATYPE({term}) = <{XSD}{kind}>" for kind in ("date", "dateTime"))
+        if self._has_spelt_values:
             text = f'STRAFTER(STR({term}), "{PLAIN_NAMES}")'
-            spelt = f'IF(REGEX({text}, "{_DAY}"), {day % text}, IF(REGEX({text}, "{_NUMBER}"), <{XSD}double>({text}), {_NO_VALUE}))'
-            value = f"IF(isIRI({term}), {spelt}, {value})"
-        return value
+            number = f'REGEX({text}, "{_NUMBER}")', f"<{XSD}double>({text})"
+            cases.append((f"isIRI({term})", _first([(f'REGEX({text}, "{_DAY}")', self._day(text)), number], _NO_VALUE)))
+        if self._has_years:
+            cases.append((f"DATATYPE({term}) = <{XSD}gYear>", f"<{XSD}integer>(STR({term}))"))
+        if self._has_moments:
+            cases += [(is_day, self._day(f"STR({term})")), (is_moment, f"<{XSD}dateTime>(SUBSTR(STR({term}), 1, 19))")]
+        if is_checked:
+            return _first(cases, term)
+        return _first([*cases, (f"isNumeric({term}) || {is_day} || {is_moment}", term)], _NO_VALUE)
 
+    def _day(self, text: str) -> str:
+        if self._has_moments:
+            return f'<{XSD}dateTime>(CONCAT(SUBSTR({text}, 1, 10), "T00:00:00"))'
+        return f"STRDT({text}, <{XSD}date>)"
+
+    @cached_property
+    def _has_years(self) -> bool:
+        return self._graph is None or any(name.endswith("gYear>") for name in self._graph.entities)
+
+    @cached_property
     def _has_spelt_values(self) -> bool:
         """Whether a name that is written as an IRI may count as a number or a date."""
         if self._graph is None:
@@ -233,6 +246,12 @@ class _RuleWriter(Writer):
         names = self._graph.entity_names
         valued = (~(np.isnan(names.numbers) & np.isnan(names.days)) & ~names.is_value).nonzero()[0]
         return any(not name.startswith('"') for name in names.spell(valued))
+
+
+def _first(cases: Sequence[tuple[str, str]], otherwise: str) -> str:
+    for test, value in reversed(cases):
+        otherwise = f"IF({test}, {value}, {otherwise})"
+    return otherwise
 
 
 def _no_date_arithmetic(span: Span | None) -> UnsupportedQuery:

@@ -35,7 +35,7 @@ class Obstacle(NamedTuple):
 
 
 def unfold(rules: RuleSet, answers: tuple[Variable, ...], union: str, for_embedding: bool) -> list[Part] | Obstacle:
-    """The query's rows are the union of the parts'. For an embedding, != and tests of an attribute are conditions too."""
+    """Its rows are the union of the parts'. For an embedding, != and tests of an attribute are conditions too."""
     for literal in rules.literals():
         if isinstance(literal, Aggregation):
             return Obstacle(f"compute `{literal.function}`", literal.span)

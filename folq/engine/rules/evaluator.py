@@ -1,4 +1,4 @@
-"""Running plans over tables, on the stored facts. Rules are evaluated semi-naively, and only as far as they are asked."""
+"""Running plans over tables, on the stored facts. Rules are evaluated semi-naively, as far as they are asked."""
 
 from collections.abc import Mapping, Sequence
 from typing import assert_never
@@ -274,16 +274,11 @@ class TableEvaluator:
 
     def with_groups(self, operator: GroupBy, table: Table, kinds: Ids, groups: Table, size: int) -> tuple[Table, Ids]:
         """Each row with each group of its kind, and the numbers of those groups."""
-        if table.size == 1:  # Spares a copy of every column.
-            added = {own: groups[own] for own in (*operator.found, operator.literal.result)}
-            return Table(groups.size, {**self.expanded(table, np.array([groups.size])).columns, **added}), np.arange(
-                groups.size
-            )
+        added = (*operator.found, operator.literal.result)
         by_kind = Sets.packed(np.arange(groups.size), np.bincount(groups[GROUP], minlength=size)).take(kinds)
-        added, rows = (*operator.found, operator.literal.result), by_kind.members()
-        return self.unified(
-            self.expanded(table, by_kind.counts), added, [groups[own].take(rows) for own in added]
-        ), rows
+        rows, table = by_kind.members(), self.expanded(table, by_kind.counts)
+        columns = [groups[own] if len(kinds) == 1 else groups[own].take(rows) for own in added]
+        return self.unified(table, added, columns), rows
 
     def bindings(self, operator: GroupBy, start: Table) -> tuple[Table, Table, Ids]:
         """The aggregate's bindings, its groups in order of `GROUP`, and the group of each binding."""
@@ -292,7 +287,7 @@ class TableEvaluator:
         return bindings, *(bindings.kinds(keys) if operator.found else (start.only(keys), bindings[GROUP]))
 
     def aggregated(self, operator: GroupBy, start: Table) -> Table:
-        """A row for each group that has a result. Groups are taken a block at a time, so only their results are held."""
+        """A row for each group that has a result. They go a block at a time, so that only results are held."""
         blocks, size, first = [], _FIRST_GROUPS if operator.found else start.size, 0
         while first < start.size:
             block, work = start.take(np.arange(first, min(first + size, start.size))), self._work

@@ -149,16 +149,13 @@ class Gates:
     def test(self, operator: str, left: int, right: int) -> int:
         """Where it can, as Boolean gates alone, which can be counted exactly."""
         totals = {*self._totals(left), *self._totals(right)}
-        if len(totals) == 1:
-            (number,) = totals
-            total = self[number]
-            assert isinstance(total, Total)
-            if not any(map(self._totals, set(total.values))):
-                if total.function in ("count", "min", "max"):
-                    return self._by_cases(total, operator, left, right)
-                if total.function == "sum" and number in (left, right) and operator not in ("=", "!="):
-                    if (settled := self._by_bounds(total, operator, left, right)) is not None:
-                        return settled
+        total = self[number := max(totals)] if len(totals) == 1 else None
+        if isinstance(total, Total) and not any(map(self._totals, set(total.values))):
+            if total.function in ("count", "min", "max"):
+                return self._by_cases(total, operator, left, right)
+            is_bound = total.function == "sum" and number in (left, right) and operator not in ("=", "!=")
+            if is_bound and (settled := self._by_bounds(total, operator, left, right)) is not None:
+                return settled
         return self.add(Test(operator, left, right))
 
     def has_value(self, number: int) -> int:

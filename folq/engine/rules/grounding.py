@@ -244,7 +244,7 @@ class Grounder(TableEvaluator):
         if varying and literal.function not in ("min", "max"):
             others = [own for own in literal.variables if own not in varying]
             if bindings.having(GROUP, owners).distinct([GROUP, *others]).size < bindings.size:
-                message = f"no probability is computed for a `{literal.function}` over the distinct values of an uncertain aggregate"
+                message = f"`{literal.function}` over the distinct values of an uncertain aggregate has no probability"
                 hint = f"Also bind what each value belongs to, as in {literal.function}(N, X: ...). {_WITHOUT_DOUBTS}"
                 raise UnsupportedQuery(message, literal.span, hint)
 

@@ -183,7 +183,7 @@ class _Reading:
         return Derivation(self._row, bindings, tuple(premises.values()), *texts, score, adds_up, outline=tuple(outline))
 
     def _bindings(self, check: Check, group: Group, depth: int) -> Iterator[tuple[Check | Premise, int, bool]]:
-        """What an aggregate ran over: all that the stored facts give, in order of name, and the likeliest of the rest."""
+        """What an aggregate ran over: all that the stored facts give, and the likeliest of the rest."""
         assert isinstance(check.literal, Aggregation)
         table, binders = group.bindings, check.literal.variables
         texts = [
