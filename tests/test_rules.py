@@ -62,6 +62,15 @@ def test_runaway_recursion_is_refused(chain, cities, monkeypatch):
         rows("n(?X) := ?X = 0 or exists Y: n(Y) and ?X = Y + 1; n(?X)", cities)
 
 
+def test_groups_need_not_fit_the_limit_before_they_are_counted(monkeypatch):
+    facts = [(f"d{disease}", "has", f"g{gene}") for disease in range(20) for gene in range(30 + disease)]
+    monkeypatch.setenv("FOLQ_MAX_ROWS", "2000")  # The join has over 14,000.
+    found = rows("?N = count(G: has(?A, G) and has(?B, G)) and ?N >= 48 and ?A != ?B", facts)
+    assert found == [(48, "d18", "d19"), (48, "d19", "d18")]
+    with pytest.raises(folq.QueryTooLarge, match="FOLQ_MAX_ROWS"):
+        rows("?N = count(G: has(?A, G) and has(?B, G))", facts)
+
+
 def test_a_long_derivation_has_every_fact_in_order_and_prints_briefly(chain):
     proof = folq.query("up(n0, n1200)", rules=LEFT).answer(chain)[0].why()
     assert [fact.triple for fact in proof.facts] == [(f"n{i}", "r", f"n{i + 1}") for i in range(1200)]
@@ -189,6 +198,12 @@ def test_a_predicted_link_extends_a_path_and_a_count():
     (row,) = folq.query("?N = count(K: is_a+(a, K)) and ?N >= 3").answer(graph, model)
     assert (row.values, row.known, row.score, row.why().score) == ((1,), False, 0.5, 0.5)
     assert folq.query("is_a+(a, ?Kind)").scores(graph, model).sum() == 2.125
+
+
+def test_no_other_proof_goes_round_a_cycle():
+    facts = [("a", "r", "b", 0.5), ("b", "r", "c", 1), ("c", "r", "b", 1), ("c", "r", "d", 1), ("a", "r", "d", 0.25)]
+    proof = folq.query("r+(a, d)").answer(facts)[0].why()
+    assert [own.score for own in (proof, *proof.others)] == [0.5, 0.25]
 
 
 def test_fuzzy_scores_a_rule_as_it_does_its_body(world, fuzzy):

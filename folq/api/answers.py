@@ -20,9 +20,9 @@ from folq.graph.values import cell_text, name_of_plain
 from folq.graph.vocabulary import Vocabulary
 from folq.render.answers import result_html, result_text, row_status
 from folq.render.export import WRITERS, FilePath, export, of_one_type, write_file
+from folq.render.frames import FrameColumn, pandas_frame
 
 _ROWS_SHOWN = 30
-_MANY_ROWS = 512
 
 
 @frozen
@@ -147,36 +147,29 @@ class Answers(Sequence[Answer]):
         An answer column keeps its `?` only where it would clash with another.
         """
         ours = {title: column.tolist() for title, column in self._figures().items()}
-        return {title: read(ids) for title, read, ids in self._titled_columns()} | ours
+        return {column.title: column.cells(column.ids) for column in self._titled_columns()} | ours
 
     def _figures(self) -> dict[str, Any]:
         rows = self._result.rows
         return {"score": rows.scores.astype(np.float64), "known": rows.known, "by_absence": rows.by_absence}
 
-    def _titled_columns(self) -> Iterator[tuple[str, Callable[[Ids], list[Any]], Ids]]:
-        """Each with its ids, and what turns ids into its cells."""
+    def _titled_columns(self) -> Iterator[FrameColumn]:
         columns = self._columns
+        has_labels = bool(self._names.aliases.labels)
         labelled = [
-            own for n, own in enumerate(self.columns) if self._names.aliases.labels and n not in columns.computed
+            title for position, title in enumerate(self.columns) if has_labels and position not in columns.computed
         ]
         taken = {"score", "known", "by_absence", *(f"{column}_label" for column in labelled)}
         for position, (column, ids) in enumerate(zip(self.columns, self._result.rows.entities.T, strict=True)):
-            yield f"?{column}" if column in taken else column, partial(columns.values, position), ids
+            names = None if position in columns.computed else self._names
+            yield FrameColumn(
+                f"?{column}" if column in taken else column, ids, partial(columns.values, position), names
+            )
             if column in labelled:
-                yield f"{column}_label", partial(columns.labels, position), ids
+                yield FrameColumn(f"{column}_label", ids, partial(columns.labels, position))
 
     def to_pandas(self) -> Any:
-        pandas = optional("pandas", "to_pandas")
-
-        def series(read: Callable[[Ids], list[Any]], ids: Ids) -> Any:
-            if len(ids) < _MANY_ROWS:
-                return read(ids)
-            is_used = np.zeros(ids.max() + 1, bool)  # Each distinct name is converted once.
-            is_used[ids] = True
-            return pandas.Series(read(is_used.nonzero()[0])).array.take((is_used.cumsum() - 1).take(ids))
-
-        table = {title: series(read, np.ascontiguousarray(ids)) for title, read, ids in self._titled_columns()}
-        return pandas.DataFrame(table | {title: column.copy() for title, column in self._figures().items()}, copy=False)
+        return pandas_frame(self._titled_columns(), self._figures())
 
     def to_polars(self) -> Any:
         table = self.to_dict()

@@ -7,7 +7,7 @@ import numpy as np
 from attrs import Factory, evolve, frozen
 
 from folq.backends.model import Model
-from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, as_formula, needs_absence
+from folq.compiler.conjuncts import Conjunct, Excluded, LogicalLiteral, as_formula, literal_formula, needs_absence
 from folq.compiler.plan import Plan
 from folq.compiler.program import Program
 from folq.engine.absences import premise_without_data
@@ -20,7 +20,7 @@ from folq.graph.directions import relation_of
 from folq.graph.graph import Extent, Graph
 from folq.graph.sets import Ids
 from folq.language.printing import show
-from folq.language.syntax import Atom, Constant, Formula, Term
+from folq.language.syntax import Atom, Constant, Equal, Formula, Term
 from folq.limits import bounded_recursion
 
 _MANY_ROWS = 1024
@@ -169,7 +169,7 @@ def _premise(literal: LogicalLiteral, text: str, factor: Factor, graph: Graph) -
 
 
 def _formula(literal: LogicalLiteral) -> Formula:
-    return as_formula(literal.body) if isinstance(literal, Excluded) else literal
+    return as_formula(literal.body) if isinstance(literal, Excluded) else literal_formula(literal)
 
 
 def _filled(literal: LogicalLiteral, entities: Mapping[Term, str], relations: Mapping[Term, str]) -> LogicalLiteral:
@@ -177,6 +177,7 @@ def _filled(literal: LogicalLiteral, entities: Mapping[Term, str], relations: Ma
     if isinstance(literal, Excluded):
         inner = tuple(_filled(item, entities, relations) for item in literal.body.literals)
         return Excluded(Conjunct(literal.body.variables, inner))
+    assert isinstance(literal, Atom | Equal)
     head, tail = (Constant(entities[term]) if term in entities else term for term in (literal.head, literal.tail))
     if isinstance(literal, Atom):
         return Atom(Constant(relations[literal.relation]), head, tail)

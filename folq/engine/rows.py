@@ -49,6 +49,9 @@ def rank(
     known: Known, scored: TopK, selection: Selection, columns: Columns, are_probabilities: bool
 ) -> tuple[RankedRows, int]:
     """The selected rows, and how many known ones `top` left out. `order_by` sorts predictions once they are chosen."""
+    is_whole = selection == Selection(None, False, None) and not len(scored.others)
+    if is_whole and (scored.known_scores == 1).all():  # As exact rows are, however many.
+        return RankedRows(known.rows, scored.known_scores, np.ones(len(known.rows), bool), known.by_absence), 0
     wanted = np.empty(0, np.int64)
     if not selection.new_only:
         by_score = np.argsort(-scored.known_scores, kind="stable")
@@ -63,7 +66,7 @@ def rank(
     if len(new):
         room = DEFAULT_PREDICTIONS if selection.top is None else selection.top - len(old)
         names = columns.name_order(scored.others[new])
-        new = new[np.lexsort((*names[::-1], -scored.other_scores[new]))][:room]
+        new = new[np.lexsort([*names[::-1], -scored.other_scores[new]])][:room]
         if selection.order_by:
             new = new[columns.order(scored.others[new], scored.other_scores[new], selection.order_by)]
 

@@ -9,7 +9,7 @@ from datetime import date, datetime, time, timedelta
 
 import numpy as np
 
-from folq.graph.sets import Floats, Mask
+from folq.graph.sets import Floats, Ids, Mask
 from folq.graph.values import Value, as_days, as_number
 
 type Quantities = Floats
@@ -25,7 +25,7 @@ def of_value(value: Value | None) -> Quantities:
     return np.array([[as_number(value)], [as_days(value)]])
 
 
-def of_numbers(numbers: Floats) -> Quantities:
+def of_numbers(numbers: Floats | Ids) -> Quantities:
     quantities = np.full((2, *numbers.shape), np.nan)
     quantities[0] = numbers
     return quantities

@@ -16,7 +16,6 @@ from folq.graph import values
 from folq.graph.aliases import Aliases, TextMap, Way, caseless, fold, local_name
 from folq.graph.sets import EXTENSION_SHARE, Floats, Ids, Mask
 
-_MANY_NAMES = 1024
 _NEAR_ENOUGH = 60  # Out of 100.
 
 
@@ -71,13 +70,7 @@ class Vocabulary:
         return np.fromiter(map(values.as_days, map(values.value_of, self.names)), np.float64, len(self))
 
     def spell(self, ids: Ids) -> list[str]:
-        if len(ids) > _MANY_NAMES and 4 * len(ids) > len(self):
-            return cast(list[str], self._name_array.take(ids).tolist())
         return list(map(self.names.__getitem__, ids.tolist()))
-
-    @cached_property
-    def _name_array(self) -> Any:
-        return np.array(self.names, object)
 
     def lookup(self, names: Iterable[str]) -> Ids:
         """The id of each name, or -1."""

@@ -133,7 +133,8 @@ def _ends_binders(found: list[Token], token: Token) -> bool:
 
 
 def _variables(found: list[Token]) -> list[str]:
-    names, binding = [], False
+    names: list[str] = []
+    binding = False
     for token in found:
         if _ends_binders(found, token):
             own = takewhile(lambda own: own.kind != "OPEN", reversed(found[: found.index(token)]))

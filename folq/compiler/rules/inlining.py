@@ -16,7 +16,7 @@ from folq.compiler.conjuncts import (
     variables_of,
 )
 from folq.compiler.rules.clauses import Clause, Namer, RuleSet, joined, only
-from folq.language.syntax import Atom, Call, Compare
+from folq.language.syntax import Atom, Call, Compare, Variable
 
 type _Policy = Callable[[Sequence[Clause], Predicate, int], bool]
 """From the callee's clauses, the caller, and how many alternatives the caller's clause has become."""
@@ -45,7 +45,7 @@ def inline_small(rules: RuleSet) -> RuleSet:
 
 
 def _only_compares(clause: Clause) -> bool:
-    unmatched, compared = set(clause.head.terms), set()
+    unmatched, compared = set(clause.head.terms), set[Variable]()
     for literal in all_literals(clause.body):
         if isinstance(literal, Atom | Call | Derived):
             unmatched -= variables_of(literal)

@@ -139,12 +139,15 @@ class Planner:
             case Excluded(body):
                 return AntiJoin(literal, _by_name(body.free), self.plan(body.literals, body.free | {GROUP}, [GROUP]))
             case Aggregation():
-                keys, found = literal.outer & bound, _by_name(literal.outer - bound)
-                wanted = (GROUP, *found, *literal.variables)
-                plans = tuple(self.plan(inner.literals, keys | {GROUP}, wanted) for inner in literal.alternatives)
-                return GroupBy(literal, _by_name(keys), found, plans)
+                return self.grouping(literal, bound)
             case _:
                 assert_never(literal)
+
+    def grouping(self, literal: Aggregation, bound: Bound) -> GroupBy:
+        keys, found = literal.outer & bound, _by_name(literal.outer - bound)
+        wanted = (GROUP, *found, *literal.variables)
+        plans = tuple(self.plan(inner.literals, keys | {GROUP}, wanted) for inner in literal.alternatives)
+        return GroupBy(literal, _by_name(keys), found, plans)
 
     def _given(self, atom: Derived, bound: Bound) -> tuple[int, ...]:
         """A recursion starts from its constants if it has any, and never from whole rows: each would search anew."""

@@ -70,7 +70,8 @@ def _chain(body: Conjunct, first: Term, last: Term, step: Callable[[Atom | Deriv
     if body.literals in ((Equal(first, last),), (Equal(last, first),)):
         return []
     waiting = [atom for atom in body.literals if isinstance(atom, Atom | Derived) and len(set(leaf_terms(atom))) == 2]
-    steps, here = [], first
+    steps: list[str] = []
+    here = first
     while len(links := [atom for atom in waiting if here in leaf_terms(atom)]) == 1:
         if (path := step(links[0])) is None or (steps and here not in body.variables):
             return None

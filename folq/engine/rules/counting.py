@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from folq import limits
+from folq.backends.devices.host import BELOW_ONE
 from folq.engine import probability
 from folq.engine.probability import Circuit, Estimates, negated, worlds
-from folq.engine.probability.counting import BELOW_ONE
 from folq.engine.rules.gates import AllOf, AnyOf, AtLeast, Fact, Gates, Negation, Total, inputs_of
 from folq.engine.rules.worlds import Cone, as_bits, as_truths
 from folq.graph.sets import Floats

@@ -1,5 +1,6 @@
 """What the ids in a table are worth: the values of entities, and the values that a query computes."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -87,7 +88,7 @@ class Domain:
             return self._looked_up(unique.tolist(), kind)[unique.searchsorted(amounts)]
         return self._looked_up(amounts.tolist(), kind)
 
-    def _looked_up(self, amounts: list[float], kind: int) -> Ids:
+    def _looked_up(self, amounts: Sequence[float], kind: int) -> Ids:
         ids = self._ids[kind]
         if new := [amount for amount in dict.fromkeys(amounts) if amount not in ids]:
             values = np.full((2, len(new)), np.nan)

@@ -1,6 +1,6 @@
 """Running plans over tables, on the stored facts. Rules are evaluated semi-naively, as far as they are asked."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import assert_never
 
 import numpy as np
@@ -29,7 +29,7 @@ from folq.engine.rules.aggregates import aggregate, taken_in
 from folq.engine.rules.domain import Domain
 from folq.engine.rules.fixpoint import Fixpoint
 from folq.engine.rules.names import GraphStatistics, relation_id, type_members
-from folq.engine.rules.store import Store
+from folq.engine.rules.store import FEW_ROWS, Store
 from folq.engine.rules.tables import EMPTY, UNIT, Table, stacked
 from folq.errors import QueryTooLarge
 from folq.graph import quantities
@@ -76,34 +76,39 @@ class TableEvaluator:
     def union(self, plans: Sequence[TablePlan], table: Table, columns: Sequence[Variable]) -> Table:
         found = EMPTY
         for plan in plans:
-            found = self._merged([found, self.run(plan, table, {})], columns)
+            found = self._merged([found, self.run(plan, table)], columns)
         return found
 
-    def run(self, plan: TablePlan, table: Table, stores: Mapping[Predicate, Store]) -> Table:
-        """`stores` has the working tables of the recursion that the plan belongs to."""
+    def run(self, plan: TablePlan, table: Table) -> Table:
+        found: list[Table] = []
+        for part in self._parts(plan, table, {}) if table.size else ():
+            found.append(part)
+            if len(found) > 1 and sum(part.size for part in found) > self._most_rows:
+                found = [self._without_repeats(found, plan)]
+        return found[0] if len(found) == 1 else self._without_repeats(found, plan)
+
+    def _parts(self, plan: TablePlan, table: Table, stores: Mapping[Predicate, Store]) -> Iterator[Table]:
+        """What the plan gives. Later operators may drop most of what a wide one gives, so that is never held whole.
+
+        `stores` has the working tables of the recursion that the plan belongs to.
+        """
         for position, operator in enumerate(plan):
-            if not table.size:
-                return EMPTY
             try:
                 table = self._apply(operator, table, stores)
             except _TooWide as wide:
-                return self._in_parts(plan[position:], table, stores, wide.counts)
-        return table
-
-    def _in_parts(self, plan: TablePlan, table: Table, stores: Mapping[Predicate, Store], counts: Ids) -> Table:
-        """Later operators may drop most of what the first gives, so it need never be held whole."""
-        blocks = counts.cumsum() // (_ROWS_AT_ONCE // 2)
-        cuts = np.diff(blocks).nonzero()[0] + 1
-        found: list[Table] = []
-        for rows in np.split(np.arange(table.size), cuts if len(cuts) else [1]):
-            found.append(self.run(plan, table.take(rows), stores))
-            if sum(part.size for part in found) > self._most_rows:
-                found = [self._without_repeats(found, plan)]
-        return self._without_repeats(found, plan)
+                cuts = np.diff(wide.counts.cumsum() // (_ROWS_AT_ONCE // 2)).nonzero()[0] + 1
+            else:
+                if not table.size:
+                    return
+                continue
+            for rows in np.split(np.arange(table.size), cuts if len(cuts) else [1]):
+                yield from self._parts(plan[position:], table.take(rows), stores)
+            return
+        yield table
 
     def _without_repeats(self, parts: Sequence[Table], plan: TablePlan) -> Table:
-        if any(isinstance(operator, Keep) for operator in plan):
-            return self._merged(parts, next((list(part.columns) for part in parts if part.size), []))
+        if parts and any(isinstance(operator, Keep) for operator in plan):
+            return self._merged(parts, list(parts[0].columns))
         limits.ROWS.check(sum(part.size for part in parts))
         return stacked(parts)
 
@@ -140,9 +145,16 @@ class TableEvaluator:
             case GroupBy():
                 return self.group_by(operator, table)
             case Range(variable):
-                return self.extended(table, variable, Sets.repeated(np.arange(self.edges.entity_count), table.size))
+                return self._range(variable, table)
             case _:
                 assert_never(operator)
+
+    def _range(self, variable: Variable, table: Table) -> Table:
+        try:
+            return self.extended(table, variable, Sets.repeated(np.arange(self.edges.entity_count), table.size))
+        except QueryTooLarge as error:
+            reason = f"{variable.name} ranges over all entities. Give it a type or an atom, or ask for a count above 0."
+            raise QueryTooLarge(error.message, variable.span, f"{reason} {error.hint}") from None
 
     def spend(self, work: int) -> None:
         self._work += work
@@ -158,6 +170,8 @@ class TableEvaluator:
         if total > self._most_rows:
             limits.ROWS.check(total)
         self.spend(total)
+        if table.size > FEW_ROWS and total <= table.size and counts.max() == 1:  # As an attribute's are.
+            return table.where(counts > 0)
         return table.repeated(counts, total)
 
     def extended(self, table: Table, variable: Variable, values: Sets) -> Table:
@@ -265,7 +279,7 @@ class TableEvaluator:
             return table.where(~self.holds(first.literal, table))
         start, kinds = self.groups(table, operator.keys)
         is_absent = np.ones(start.size, bool)
-        is_absent[self.run(operator.plan, start, {})[GROUP]] = False
+        is_absent[self.run(operator.plan, start)[GROUP]] = False
         return table.where(is_absent[kinds])
 
     def group_by(self, operator: GroupBy, table: Table) -> Table:
@@ -294,15 +308,24 @@ class TableEvaluator:
             try:
                 groups = self._aggregated_block(operator, block.having(GROUP, np.arange(block.size)))
             except QueryTooLarge:
-                if block.size == 1 or self._work > self._most_work:
+                if self._work > self._most_work or (block.size == 1 and not operator.found):
                     raise
-                size = block.size // 4 + 1
-                continue
+                if block.size > 1:
+                    size = block.size // 4 + 1
+                    continue
+                groups = self._aggregated_by_entity(operator, block)
             blocks.append(groups.having(GROUP, groups[GROUP] + first))
             limits.ROWS.check(sum(own.size for own in blocks))
             first += block.size
             size = 1 + block.size * _ROWS_AT_ONCE // max(2 * (self._work - work), _ROWS_AT_ONCE // 64)
         return stacked(blocks)
+
+    def _aggregated_by_entity(self, operator: GroupBy, row: Table) -> Table:
+        """For one row with too many bindings: each entity is put for a variable that the plans would have found."""
+        variable, entities = operator.found[0], np.arange(self.edges.entity_count)
+        start = row.take(np.zeros_like(entities)).having(variable, entities).having(GROUP, entities)
+        groups = self.aggregated(self.planner.grouping(operator.literal, frozenset([*operator.keys, variable])), start)
+        return groups.having(variable, groups[GROUP]).having(GROUP, np.zeros(groups.size, np.int64))
 
     def _aggregated_block(self, operator: GroupBy, start: Table) -> Table:
         literal, keys = operator.literal, (GROUP, *operator.found)
@@ -348,7 +371,7 @@ class TableEvaluator:
 
     def _fire(self, trigger: Trigger, rows: slice, stores: Mapping[Predicate, Store]) -> None:
         new = self.new_rows(trigger.source, stores[trigger.source.predicate], rows)
-        if (derived := self.run(trigger.plan, new, stores)).size:
+        for derived in self._parts(trigger.plan, new, stores) if new.size else ():
             self.add(trigger.head, stores[trigger.head.predicate], derived)
 
     def new_rows(self, atom: Derived, store: Store, rows: slice) -> Table:
@@ -367,6 +390,6 @@ class TableEvaluator:
         if not bound or (may_scan and table.size == 1):
             return self.product(table, atom.terms, store.columns(slice(None)))
         parts = store.matches(tuple(bound), list(bound.values()))
-        self.expanded(table.only([]), sum(part.counts for part in parts))
+        self.expanded(table.only([]), np.sum([part.counts for part in parts], axis=0))
         found = [(table.take(owners), store.columns(rows)) for owners, rows in map(Sets.pairs, parts)]
         return stacked([self.unified(own, atom.terms, columns) for own, columns in found])

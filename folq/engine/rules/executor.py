@@ -1,11 +1,14 @@
 """From a query with rules to its result: the known rows, then their scores and the rows that are only possible."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from folq import limits
+from folq.backends.devices.host import BELOW_ONE
 from folq.backends.protocol import Scores
 from folq.compiler.rules.absence import without_absences
 from folq.compiler.rules.clauses import Clause, Computed, RuleSet
@@ -18,14 +21,14 @@ from folq.engine.confidences import StoredFacts
 from folq.engine.exact import Known
 from folq.engine.executor import Executor, Request, Result
 from folq.engine.notes import slips, unseen_entities, unseen_relations
-from folq.engine.probability.counting import BELOW_ONE
 from folq.engine.proofs import Prove
 from folq.engine.rows import Selection, rank
 from folq.engine.rules.counting import probabilities
 from folq.engine.rules.domain import Domain
 from folq.engine.rules.evaluator import TableEvaluator
+from folq.engine.rules.gates import OverBudget
 from folq.engine.rules.grounding import GATE, Grounder
-from folq.engine.rules.links import predictor_of
+from folq.engine.rules.links import Predictor, predictor_of
 from folq.engine.rules.names import Resolution, relation_id
 from folq.engine.rules.proofs import RuleProver
 from folq.engine.rules.tables import Packing, Table, in_order
@@ -37,6 +40,7 @@ from folq.graph.sets import Ids, Mask, distinct
 from folq.language.syntax import Atom, Name, Term, Variable
 
 _WIDENING, _MOST_FILTERED = 8, 1 << 14
+_NARROWING, _QUICK_GATES = 4, 150_000
 
 
 class _Scored(NamedTuple):
@@ -174,10 +178,22 @@ class RuleExecutor:
         firm = self._rows(TableEvaluator(self._firm_rules, self._graph, self._domain).answers())
         return Known(rows, ~_are_among(rows, firm))
 
+    def _ground(self, predictor: Predictor | None) -> tuple[Grounder, Table]:
+        """Unless a beam was asked for, it follows fewer links from each source until the circuit is quick to count."""
+        while True:
+            grounder = Grounder(self._rules, self._graph, predictor, domain=self._domain)
+            if predictor is None or predictor.width == 1 or self._request.beam:
+                return grounder, grounder.answers()
+            grounder.gates.budget = min(_QUICK_GATES, limits.GATES.value - 1)
+            with suppress(OverBudget):
+                table = grounder.answers()
+                grounder.gates.budget = limits.GATES.value
+                return grounder, table
+            predictor = predictor._replace(width=max(1, predictor.width // _NARROWING))
+
     def _grounded(self, known: Known) -> _Scored:
         predictor = predictor_of(self._request.model, self._graph, self._request.beam)
-        grounder = Grounder(self._rules, self._graph, predictor, domain=self._domain)
-        table = grounder.answers()
+        grounder, table = self._ground(predictor)
         if grounder.denies_doubts and self._request.caution != 1:
             hint = "Leave it out, or write the query without recursion, aggregates or inner types and comparisons."
             raise UnsupportedQuery("caution acts only on first-order queries", hint=hint)

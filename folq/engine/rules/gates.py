@@ -95,6 +95,10 @@ def inputs_of(gate: Gate) -> Sequence[int]:
             assert_never(gate)
 
 
+class OverBudget(Exception):
+    """There are more gates than a caller that can do with fewer asked for."""
+
+
 class Gates:
     """Gates by number. `promise` has a rough probability for each, which only guides where to predict links."""
 
@@ -102,14 +106,15 @@ class Gates:
         self.all: list[Gate] = [AnyOf([]), AllOf(())]
         self.promise = [0.0, 1.0]
         self._numbers: dict[bytes, int] = {}
-        self._most = limits.GATES.value
+        self.budget = limits.GATES.value
 
     def __getitem__(self, number: int) -> Gate:
         return self.all[number]
 
     def add(self, gate: Gate, promise: float = 1) -> int:
-        if len(self.all) >= self._most:
+        if len(self.all) >= self.budget:
             limits.GATES.check(len(self.all) + 1)
+            raise OverBudget
         self.all.append(gate)
         self.promise.append(promise)
         return len(self.all) - 1

@@ -190,7 +190,7 @@ class Grounder(TableEvaluator):
     @override
     def anti_join(self, operator: AntiJoin, table: Table) -> Table:
         start, kinds = self.groups(table, operator.keys)
-        found = self.run(operator.plan, start, {})
+        found = self.run(operator.plan, start)
         absences = np.full(start.size, TRUE)
         absences[found[GROUP]] = list(map(self.gates.negation, found[GATE].tolist()))
         self.denies_doubts |= bool((absences > TRUE).any())

@@ -21,13 +21,16 @@ _TOLERANCE = 0.001
 class Predictor(NamedTuple):
     scorer: LinkScorer
     beam: int
+    width: int
+    """How many links it follows from one source."""
 
 
 def predictor_of(model: Model | None, graph: Graph, beam: int | None) -> Predictor | None:
     """None unless the model scores single links."""
     if model is None or not isinstance(model.backend, LinkBackend):
         return None
-    return Predictor(model.link_scorer(model.backend, graph, graph.edges()), choose_beam(beam, len(graph.entities))[0])
+    width, _ = choose_beam(beam, len(graph.entities))
+    return Predictor(model.link_scorer(model.backend, graph, graph.edges()), width, width)
 
 
 class PossibleLinks:
@@ -84,7 +87,7 @@ class PossibleLinks:
                 if key not in self._facts:
                     self._facts[key] = self._gates.add(Fact(key, chance, are_stored), chance)
             gates[uncertain] = list(map(self._facts.__getitem__, keys))
-        return gates
+        return np.asarray(gates)
 
     def _affordable(self, sources: Ids, relation: int, promises: Floats, predictor: Predictor) -> Ids:
         """The places of those to score. One operator gets half of what is left, so that later ones get some too."""
@@ -108,7 +111,7 @@ class PossibleLinks:
             chances = np.array(predictor.scorer.arrays.to_numpy(row), np.float64)
             chances[stored.row(place)] = 0
             best = (chances >= _least(predictor)).nonzero()[0]
-            best = best[np.argsort(-chances[best], kind="stable")[: predictor.beam]]
+            best = best[np.argsort(-chances[best], kind="stable")[: predictor.width]]
             self._likeliest[int(chosen[place]), relation] = best, chances[best], chances.sum() - chances[best].sum()
         owners, targets, found = [sources[:0]], [sources[:0]], [promises[:0]]
         for place, (source, promise) in enumerate(zip(sources.tolist(), promises.tolist(), strict=True)):
@@ -144,5 +147,5 @@ def highest(kinds: Ids, promises: Floats, size: int) -> Floats:
 
 
 def _least(predictor: Predictor) -> float:
-    """A beam's worth of paths this likely would move a score by the tolerance."""
-    return _TOLERANCE / predictor.beam
+    """A source's worth of paths this likely would move a score by the tolerance."""
+    return _TOLERANCE / predictor.width

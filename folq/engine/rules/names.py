@@ -126,7 +126,7 @@ class Resolution:
             return None
         if len(found) > 1 and isinstance(leaf, Call):
             has_type = find(type_members(graph, leaf.relation.name), graph.entity_names.lookup(found))[1]
-            found = [found[has_type.argmax()]] if has_type.sum() == 1 else found
+            found = [found[int(has_type.argmax())]] if has_type.sum() == 1 else found
         name = only_match(found, slot, text, graph)
         if argument is not None and not isinstance(leaf, Equal):
             self.arguments.append((graph.entity_names.ids[name], argument))

@@ -21,6 +21,7 @@ from folq.compiler.conjuncts import (
     map_terms,
 )
 from folq.compiler.rules.clauses import Computed, RuleSet, map_leaves, only
+from folq.compiler.rules.components import components
 from folq.compiler.rules.demand import FOUND
 from folq.engine.absences import premise_without_data
 from folq.engine.evidence import reasons_for
@@ -39,7 +40,7 @@ from folq.language.syntax import Atom, Call, Compare, Constant, Equal, Term, Var
 from folq.limits import bounded_recursion
 
 _MOST_PREDICTED_BINDINGS = 5
-_MOST_DETOURS = 32
+_MOST_DETOURS = 64
 
 
 @frozen(eq=False)
@@ -127,12 +128,20 @@ class _Reading:
             if option != self._taken[number] and option in self._costs
         )
         for _, option, number in detours[:_MOST_DETOURS]:
-            other = self._derivation({number: option}, [])
-            if other.score and not any(set(own.premises) <= set(other.premises) for own in found):
-                found.append(other)
-            if len(found) == count:
-                break
+            if len(found) < count and not self._rests_on(option, number):
+                other = self._derivation({number: option}, [])
+                if other.score and not any(_essence(own) <= _essence(other) for own in found):
+                    found.append(other)
         return [found[0], *sorted(found[1:], key=lambda own: -own.score)]
+
+    def _rests_on(self, start: int, choice: int) -> bool:
+        """Whether the best proof of `start` goes through `choice`, so that it cannot be an option of that."""
+
+        def parts(number: int) -> Sequence[int]:
+            trace = self._tracer.traces[number]
+            return self._tracer.parts(number) if isinstance(trace, Check) else [self._taken[number]]
+
+        return any(choice in component for component in components([start], parts))
 
     def _chain(self, number: int, detour: dict[int, int], choices: list[int]) -> list[Check]:
         """The checks that lead to a trace, in the order that they were made."""
@@ -143,7 +152,7 @@ class _Reading:
                 number = trace.before
             else:
                 choices.append(number)
-                number = detour.pop(number, self._taken[number])
+                number = detour.get(number, self._taken[number])
         return checks[::-1]
 
     def _derivation(self, detour: dict[int, int], choices: list[int]) -> Derivation:
@@ -166,12 +175,10 @@ class _Reading:
                     premises[key] = min(earlier, premise, key=lambda own: own.score)
             if check.below in shown or check.below == START:
                 continue
+            shown.add(check.below)
             if isinstance(group := self._tracer.traces[check.below], Group):
-                shown.add(check.below)
                 pending += reversed(list(self._bindings(check, group, depth)))
             else:
-                # A detour may lead through its own choice once more, and then goes on as the best does.
-                shown.update([] if check.below in detour else [check.below])
                 below = self._chain(check.below, detour, choices if is_needed else [])
                 pending += [(inner, depth, is_needed) for inner in reversed(below)]
         inner = {own: value for check in top for own, value in check.values.items() if not isinstance(own, Computed)}
@@ -305,6 +312,11 @@ class _Reading:
                 self._graph.entity_types.names if is_type else self._graph.relation_names
             ).readable(name)
         return self._relation_texts[name]
+
+
+def _essence(derivation: Derivation) -> set[Premise]:
+    """Proofs that differ only in certain facts are true in the same worlds."""
+    return {premise for premise in derivation.premises if premise.score < 1} or set(derivation.premises)
 
 
 def _triple(literal: LogicalLiteral) -> tuple[str, str, str] | None:

@@ -77,7 +77,8 @@ class Store:
         index = self._indexes[positions]
         if index.size < self.size:
             start = index.reopen(self.size)
-            index.close(self._cells[list(positions), start : self.size], start)
+            columns_since = self.columns(slice(start, None))
+            index.close([columns_since[position] for position in positions], start)
         return index.matches(columns)
 
     def _reserve(self, count: int) -> None:
@@ -109,8 +110,8 @@ class _Index:
             self.size -= len(self._runs.pop()[0])
         return self.size
 
-    def close(self, cells: Ids, start: int) -> None:
-        keys, order = in_order(self._packing.keys(list(cells)))
+    def close(self, columns: Sequence[Ids], start: int) -> None:
+        keys, order = in_order(self._packing.keys(columns))
         self._runs.append((keys, start + order))
         self.size += len(keys)
 

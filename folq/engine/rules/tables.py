@@ -11,7 +11,7 @@ from folq.graph.sets import Ids, Mask, distinct
 from folq.language.syntax import Variable
 
 NO_IDS = np.empty(0, np.int64)
-_KEY_BITS = 63
+_KEY_BITS, _LONG_RUN = 63, 8
 
 
 @frozen(eq=False)
@@ -32,6 +32,8 @@ class Table:
         return self if len(rows) == self.size else self.take(rows)
 
     def repeated(self, counts: Ids, total: int) -> Table:
+        if len(self.columns) > 1 and _LONG_RUN < total < _LONG_RUN * self.size:  # `repeat` is slow on short runs.
+            return self.take(np.arange(self.size).repeat(counts))
         return Table(total, {variable: column.repeat(counts) for variable, column in self.columns.items()})
 
     def having(self, variable: Variable, column: Ids) -> Table:
@@ -106,7 +108,7 @@ class Packing:
         bits = sum(self.widths)
         if bits > _KEY_BITS:
             return np.stack(columns, axis=1).astype(">u4").view(f"S{4 * len(columns)}").ravel()
-        keys = columns[0].astype(np.uint32 if bits <= 32 else np.int64)  # Narrow keys sort twice as fast.
+        keys: NDArray[Any] = columns[0].astype(np.uint32 if bits <= 32 else np.int64)  # Narrow keys sort twice as fast.
         for column, width in zip(columns[1:], self.widths[1:], strict=True):
             keys <<= width
             np.bitwise_or(keys, column, out=keys, casting="unsafe")
