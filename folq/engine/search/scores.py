@@ -30,7 +30,7 @@ QUERY = Variable("(query)")
 """The column of a batch's bindings that numbers its queries."""
 TOLERANCE = 0.001
 _NARROWEST_BEAM, _WIDEST_BEAM = 16, 64
-_FEWEST_SOURCES, _LEAST_SCORE = 6, 0.03
+_FEWEST_SOURCES, _LEAST_SCORE = 6, 0.05
 _FAN = 8
 """A variable is fixed to this many beams of values, and the beam below it is this many times narrower."""
 _CHEAP_CELLS = 1 << 19
