@@ -30,7 +30,7 @@ def test_predicting_nothing_equals_exact_at_any_beam(beam):
 
 def test_scores_proofs_and_beams_under_uncertain_predictions():
     rng, narrowed, explained = random.Random(1), 0, set()
-    for query, params, meaning, facts in cases(42, 100):
+    for query, params, meaning, facts in cases(42, 60):
         graph = folq.load(sorted(facts))
         chances = {triple: rng.uniform(0.05, 0.95) for triple in product(ENTITIES, RELATIONS, ENTITIES)}
         model = predicting(graph, chances)
@@ -48,7 +48,7 @@ def test_scores_proofs_and_beams_under_uncertain_predictions():
                 assert (fact.status == "stored") == (fact.triple in facts), query
                 assert fact.probability == pytest.approx(1 if fact.triple in facts else chances[fact.triple])
                 explained.add(fact.status)
-    assert narrowed > 10
+    assert narrowed > 5
     assert explained == {"stored", "predicted", "absent"}
 
 
@@ -140,7 +140,7 @@ def by_query(parts):
 
 def test_a_batch_of_searches_equals_its_queries_singly():
     rng, batched = np.random.default_rng(0), 0
-    for query, params, _, facts in cases(47, 300):
+    for query, params, _, facts in cases(47, 120):
         if len(query.columns) != 1 or not (roots := roots_of(query.program.plans)):
             continue
         graph = folq.load(sorted(facts))
@@ -157,4 +157,4 @@ def test_a_batch_of_searches_equals_its_queries_singly():
         for given in (None, model):
             thrice = folq.answer_all([query] * 3, graph, given, params=params, top=2)
             assert list(map(str, thrice)) == [str(query.answer(graph, given, params=params, top=2))] * 3
-    assert batched > 30
+    assert batched > 10

@@ -29,7 +29,8 @@ from folq.language.syntax import Variable
 QUERY = Variable("(query)")
 """The column of a batch's bindings that numbers its queries."""
 TOLERANCE = 0.001
-_NARROWEST_BEAM, _WIDEST_BEAM = 16, 64
+_SMALL_GRAPH = 4096
+_WIDE_BEAM, _NARROW_BEAM = 64, 12
 _FEWEST_SOURCES, _LEAST_SCORE = 6, 0.05
 _FAN = 8
 """A variable is fixed to this many beams of values, and the beam below it is this many times narrower."""
@@ -42,10 +43,9 @@ _CACHE_MEGABYTES = 64
 
 def choose_beam(asked: int | None, entity_count: int) -> tuple[int, float]:
     """A `Setting`'s width and least score. By default they are generous in a small graph, where a source costs less."""
-    width = _CHEAP_CELLS // max(1, entity_count)
-    if asked or width >= _WIDEST_BEAM:
-        return asked or _WIDEST_BEAM, 0
-    return max(_NARROWEST_BEAM, width), _LEAST_SCORE
+    if asked or entity_count <= _SMALL_GRAPH:
+        return asked or _WIDE_BEAM, 0
+    return _NARROW_BEAM, _LEAST_SCORE
 
 
 @frozen(eq=False)
