@@ -31,12 +31,12 @@ def test_the_best_facts_of_every_relation_come_in_order(capsys):
 def test_in_a_large_graph_the_search_starts_from_the_smaller_side_and_the_other_points_to_more(monkeypatch):
     monkeypatch.setattr(tuples, "_LIKELY_CELLS", 0)
     monkeypatch.setattr(tuples, "_UNLIKELY_CELLS", 0)
-    treats = [(f"drug{i:02}", "treats", f"disease{i % 4}") for i in range(60)]
-    graph = folq.load([*treats, ("untreated", "resembles", "disease0")])
-    chances = {("drug59", "treats", "disease0"): 0.9, ("drug00", "treats", "untreated"): 0.8}
+    treats = [(f"drug{i:02}", "treats", f"illness{i % 4}") for i in range(60)]
+    graph = folq.load([*treats, ("untreated", "resembles", "illness0")])
+    chances = {("drug59", "treats", "illness0"): 0.9, ("drug00", "treats", "untreated"): 0.8}
     model = predicting(graph, chances)
-    found = folq.query("treats(?Drug, ?Disease)").answer(graph, model, new_only=True, beam=1)
-    assert [row.values for row in found] == [("drug59", "disease0"), ("drug00", "untreated")]
+    found = folq.query("treats(?Drug, ?Illness)").answer(graph, model, new_only=True, beam=1)
+    assert [row.values for row in found] == [("drug59", "illness0"), ("drug00", "untreated")]
     assert found.approximate
 
 
