@@ -3,6 +3,7 @@
     python benchmarks/links.py [GRAPH ...]
 
 The graphs are in the folder that FOLQ_DATA names. With no argument it takes all, which is about an hour on two cores.
+WN18RR-text needs the extra `text`, and downloads the default encoder.
 """
 
 import os
@@ -14,14 +15,22 @@ from statistics import mean
 import folq
 
 GRAIL = [f"{name}_{version}_ind" for name in ("fb237", "WN18RR", "nell") for version in ("v1", "v3")]
-BARS = {"Kinship": 92, "CoDEx-S": 50, "GraIL": 62, "WN18RR": 57.5, "FB15k-237-resampled": 43, "Hetionet-part": 27.5}
+BARS = {
+    "Kinship": 92,
+    "CoDEx-S": 50,
+    "GraIL": 62,
+    "WN18RR": 57.5,
+    "FB15k-237-resampled": 43,
+    "Hetionet-part": 27.5,
+    "WN18RR-text": 66,
+}
 """In percent: MRR on test, or for Hetionet a tenth more than the average precision of release 0.1.0."""
 HETIONET_SPLITS = 5
 
 
-def measure(name, train, test, focus=None):
+def measure(name, train, test, **options):
     wall, processor = time.perf_counter(), time.process_time()
-    model = folq.train(train, focus=focus, progress=False)
+    model = folq.train(train, **options, progress=False)
     wall, processor = time.perf_counter() - wall, time.process_time() - processor
     found = folq.evaluate_links(model, test)
     figures = f"MRR {100 * found.mrr:.1f}, average precision {100 * found.average_precision:.1f}"
@@ -50,8 +59,8 @@ def figure(data, name):
         return mean(inductive(data / name / part) for part in GRAIL)
     if name == "Hetionet-part":
         return treatments(data / name)
-    graph = folq.load(data / name)
-    return measure(name, graph, graph).mrr
+    graph = folq.load(data / name.removesuffix("-text"))
+    return measure(name, graph, graph, text=name.endswith("-text")).mrr
 
 
 def main(names):
