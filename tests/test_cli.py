@@ -162,5 +162,10 @@ def test_most_of_the_demos_hidden_answers_come_back(capsys):
     found, hidden = map(int, re.search(r"(\d+) of the (\d+) hidden answers came back", printed).groups())
     assert hidden >= 10
     assert found >= 0.7 * hidden  # By chance, fewer than one would.
-    assert printed.count("predicted") == 20
+    table, explanation = printed.split("\nWhy ")
+    assert table.count("predicted") == 20
+    assert "evidence: " in explanation
+    everywhere, first = map(int, re.search(r"Of all (\d+) hidden countries, (\d+) are", printed).groups())
+    assert everywhere > hidden
+    assert first >= 0.7 * everywhere
     assert printed.count("<- hidden") == found

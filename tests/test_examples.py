@@ -15,6 +15,7 @@ PRINTS = {
     "first_steps": "weakest link: ",
     "own_csv": "predicted  speaks(Peru, Spanish)",
     "negation": "absent     speaks(Peru, Spanish)  (probability 0.",
+    "drug_repurposing": 'predicted  treats("compound 0", "disease 0")',
     "compare_backends": "\ncyle ",
     "folq_affine": "predicted",
 }

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 from string import ascii_uppercase
-from typing import Any, assert_never
+from typing import assert_never
 
+import numpy as np
 from attrs import frozen
 
 from folq.backends.evidence import Evidence, MinedRule, PathEvidence, PeerEvidence
@@ -15,6 +16,8 @@ from folq.graph.graph import Graph, Triple
 from folq.graph.vocabulary import Vocabulary
 from folq.language.printing import printable, show
 from folq.language.syntax import And, Atom, Constant, Exists, Variable
+
+type _Fact = tuple[int, int, int]
 
 
 @frozen
@@ -38,10 +41,10 @@ class Reason:
     text: str
     """A sentence, with labels."""
     facts: tuple[Triple, ...]
-    """The stored triples behind it. A path's are in order, from the predicted fact's head to its tail."""
+    """The stored triples behind it. A path's run from the predicted fact's head to its tail; any mirrors follow."""
     labels: tuple[Triple, ...]
     """The same triples, as `text` spells their names."""
-    rule: PathRule | None = None
+    rule: PathRule | None
     """The one that a path follows. None for a similar entity."""
 
     def __str__(self) -> str:
@@ -78,17 +81,26 @@ def _reason(evidence: Evidence, graph: Graph) -> Reason:
     match evidence:
         case PathEvidence(rule, entities, others):
             hops = zip(pairwise(entities.tolist()), rule.steps, strict=True)
-            facts, labels = _named([(source, step, target) for (source, target), step in hops], graph)
+            facts = [_as_stored(source, step, target) for (source, target), step in hops]
             more = f"; {others:,} more {'path' if others == 1 else 'paths'} like it" if others else ""
-            text = f"{_path_words(labels)} (rule precision {_percent(rule.precision)}{more})"
-            return Reason(text, facts, labels, named_rule(rule, graph.relation_names))
+            text = f"{_path_words(_labelled(facts, graph))} (rule precision {_percent(rule.precision)}{more})"
+            return _citing(facts, graph, text, named_rule(rule, graph.relation_names))
         case PeerEvidence(entity, peer, relation, target, shared):
-            links = [(holder, link, neighbour) for link, neighbour in shared.tolist() for holder in (entity, peer)]
-            facts, labels = _named([(peer, relation, target), *links], graph)
-            own, other = _label(graph.entity_names, entity), _label(graph.entity_names, peer)
-            return Reason(_peer_words(own, other, labels[0], labels[1::2]), facts, labels)
+            its_fact = _as_stored(peer, relation, target)
+            own, its = ([_as_stored(holder, *link) for link in shared.tolist()] for holder in (entity, peer))
+            entity_label, peer_label = (_label(graph.entity_names, number) for number in (entity, peer))
+            text = _peer_words(entity_label, peer_label, _labelled([its_fact], graph)[0], _labelled(own, graph))
+            return _citing([its_fact, *own, *its], graph, text, None)
         case _:
             assert_never(evidence)
+
+
+def _citing(facts: Sequence[_Fact], graph: Graph, text: str, rule: PathRule | None) -> Reason:
+    """A fact that is stored both ways round is cited both ways, as either would serve."""
+    mirrors = np.array(facts)[:, ::-1]
+    cited = list(dict.fromkeys([*facts, *map(tuple, mirrors[graph.has_facts(mirrors)].tolist())]))
+    names = tuple((graph.entities[h], graph.relations[r], graph.entities[t]) for h, r, t in cited)
+    return Reason(text, names, _labelled(cited, graph), rule)
 
 
 def _percent(share: float) -> str:
@@ -122,17 +134,14 @@ def _peer_words(entity: str, peer: str, its_fact: Triple, shared: Sequence[Tripl
     return f"{entity} is like {peer}, {clause} ({'; '.join(common) or 'by their learned vectors alone'})"
 
 
-def _as_stored(source: Any, relation: int, target: Any) -> tuple[Any, int, Any]:
+def _as_stored[T](source: T, relation: int, target: T) -> tuple[T, int, T]:
     """From a link of a directed relation to head, undirected relation and tail."""
     return (target, relation_of(relation), source) if is_backward(relation) else (source, relation_of(relation), target)
 
 
-def _named(links: Sequence[tuple[int, int, int]], graph: Graph) -> tuple[tuple[Triple, ...], tuple[Triple, ...]]:
-    """The stored facts of these directed links, by name and by label."""
-    facts = [_as_stored(*link) for link in links]
+def _labelled(facts: Sequence[_Fact], graph: Graph) -> tuple[Triple, ...]:
     entities, relations = graph.entity_names, graph.relation_names
-    names = tuple((entities.names[h], relations.names[r], entities.names[t]) for h, r, t in facts)
-    return names, tuple((_label(entities, h), _label(relations, r), _label(entities, t)) for h, r, t in facts)
+    return tuple((_label(entities, h), _label(relations, r), _label(entities, t)) for h, r, t in facts)
 
 
 def _label(names: Vocabulary, number: int) -> str:

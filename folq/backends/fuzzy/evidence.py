@@ -1,6 +1,6 @@
 """The stored facts that raise a predicted link's probability: paths that rules follow, and similar entities."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from folq.backends.fuzzy.predictor import LinkPredictor
 from folq.backends.fuzzy.walks import MEASURES
 from folq.graph.directions import directed, inverse, is_backward, relation_of
 from folq.graph.edges import Edges
-from folq.graph.sets import Floats, Ids, Sets
+from folq.graph.sets import Floats, Ids, Sets, distinct_rows
 
 _MOST_PATHS, _MOST_SHARED = 4, 3
 _LEAST_SHARE = 0.05  # Of the strongest path's strength.
@@ -61,8 +61,8 @@ class EvidenceFinder:
         """For an absent fact of an undirected relation, best first."""
         if directed(relation) not in self._directions:
             return []
-        paths = sorted(self._paths(head, relation, tail), key=lambda path: -path.strength)[:_MOST_PATHS]
-        found: list[Evidence] = [path.evidence for path in paths if path.strength >= _LEAST_SHARE * paths[0].strength]
+        paths = _strongest(self._paths(head, relation, tail))
+        found: list[Evidence] = [path.evidence for path in paths]
         if len(found) < _MOST_PATHS:
             ends = (head, directed(relation), tail), (tail, directed(relation, backward=True), head)
             peers = [peer for end in ends if (peer := self._peer(*end))]
@@ -105,8 +105,20 @@ class EvidenceFinder:
 
         common = stored.has(np.full(len(links), peer), links, neighbours).nonzero()[0]
         rarest = common[np.lexsort((self._entities[neighbours[common]], places[common], -rarity[common]))]
-        pairs = np.stack([links, neighbours], axis=1)[rarest[:_MOST_SHARED]]
+        unmirrored = rarest[np.sort(distinct_rows([relation_of(links[rarest]), neighbours[rarest]])[0])]
+        pairs = np.stack([links, neighbours], axis=1)[unmirrored[:_MOST_SHARED]]
         return float(likeness.max()), PeerEvidence(entity, peer, relation, target, pairs)
+
+
+def _strongest(paths: Iterable[_Path]) -> list[_Path]:
+    """Paths that differ only in which way round they take a mirrored fact count as one."""
+    merged: dict[tuple[int, ...], _Path] = {}
+    for strength, evidence in sorted(paths, key=lambda path: -path.strength):
+        route = *evidence.entities.tolist(), *map(relation_of, evidence.rule.steps)
+        before = merged.get(route, _Path(0, evidence))
+        merged[route] = _Path(before.strength + strength, before.evidence)
+    best = sorted(merged.values(), key=lambda path: -path.strength)[:_MOST_PATHS]
+    return [path for path in best if path.strength >= _LEAST_SHARE * best[0].strength]
 
 
 def _paths_between(stored: Edges, head: int, tail: int, steps: Ids) -> tuple[Ids, Ids]:
