@@ -34,9 +34,8 @@ def evidence(triple, graph, model):
 @pytest.fixture(scope="module")
 def gaps(world):
     """A graph that lacks some facts of several relations, and those facts."""
-    relations = "city_in", "on_continent", "capital", "uses_currency"
-    rng = random.Random(0)
-    hidden = [fact for r in relations for fact in rng.sample(sorted(f for f in world.triples() if f[1] == r), 4)]
+    relations = "city_in", "on_continent", "capital", "speaks"
+    hidden = [fact for relation in relations for fact in list(world.split(0.1, [relation])[1].triples())[:4]]
     return without(world, {MEKNES, *hidden}), hidden
 
 
