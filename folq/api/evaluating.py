@@ -184,7 +184,7 @@ def _prepared(model: ModelLike, kg: Any, split: str | None, stored: str) -> tupl
     graph, split = held_out_split(loaded.split_from or loaded, model, split)
     if split in stored:
         raise DataError("the split being evaluated cannot count as stored", hint="Use stored facts = train.")
-    return model, graph, split
+    return model.before_held_out() if split == "valid" else model, graph, split
 
 
 def _facts_of(graph: Graph, split: str, relations: Ids | None) -> Ids:

@@ -110,13 +110,14 @@ def contents_from(parts: dict[str, Any], path: Path, device: torch.device) -> Co
     """Whether or not they had checksums, parts that do not fit together are refused."""
     with reading(path):
         settings = _checked(parts[_SETTINGS], path)
-        name, sizes = settings["backend"], settings["sizes"]
+        name, sizes = settings["backend"], dict(settings["sizes"])
         entities = _vocabulary(parts[_NAMES]["entities"], {})
         relations = _vocabulary(parts[_NAMES]["relations"], parts[_NAMES].get("relation_labels", {}))
         tensors = dict(parts[_WEIGHTS])
         held_out = tensors.pop(_HELD_OUT).numpy()
         check_facts(held_out, entities, relations)
         seen = {split: tensors.pop(key).numpy() for split, key in _SEEN.items() if key in tensors}
+        backend_class(name).upgrade(settings["version"], sizes, tensors)
         with torch.device("meta"):  # Nothing is allocated or drawn for values that the file replaces.
             backend = backend_class(name)(len(entities), 2 * len(relations), **sizes)
         if any(tensors[key].dtype != expected.dtype for key, expected in backend.state_dict().items()):

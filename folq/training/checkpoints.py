@@ -46,6 +46,7 @@ def identity_of(graph: Graph, settings: Settings, budget: Budget, batch_size: in
         "precision": settings.precision,
         "seed": settings.seed,
         "validation": settings.validate,
+        "focus": list(settings.focus),
     }
 
 
@@ -143,7 +144,7 @@ class Checkpoints:
             return model, contents["state"]
 
     def _differences(self, theirs: dict[str, Any]) -> str:
-        theirs = {"time limit": self.identity["time limit"]} | theirs  # Version 1 does not record it.
+        theirs = {"time limit": self.identity["time limit"], "focus": []} | theirs  # Version 1 records neither.
         return "; ".join(
             "it has a different graph" if key == "graph" else f"its {key} is {theirs.get(key)!r}, not {value!r}"
             for key, value in self.identity.items()

@@ -11,7 +11,9 @@ from folq.backends.devices.hardware import is_host
 from folq.backends.devices.tensors import Tensors, as_rows
 from folq.backends.embedding.interpreter import Placed, Value, interpret, join
 from folq.backends.kernels.distance import Distance
-from folq.backends.protocol import Batch, QueryBackend, Rows
+from folq.backends.protocol import Batch, QueryBackend, Rows, Scores
+from folq.graph.edges import Edges
+from folq.graph.sets import Ids
 
 _FLOATS_TRANSFORMED_AT_ONCE = 1 << 20
 
@@ -101,6 +103,11 @@ class Embedding(nn.Module, QueryBackend):
         for rows, block in zip(table.split(size), channels.split(size), strict=True):
             block.copy_(self.entity_channels(rows))
         return channels
+
+    def vectors(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Scores:
+        table = self.entities.weight.detach().cpu().numpy()[entity_ids]
+        table[entity_ids < 0] = torch.nan
+        return table
 
     def diagnostics(self, batches: Sequence[Batch]) -> dict[str, Any]:
         """Figures of its own, for the training history."""

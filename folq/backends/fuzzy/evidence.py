@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from folq.backends.evidence import Evidence, MinedRule, PathEvidence, PeerEvidence
-from folq.backends.fuzzy.predictor import LinkPredictor
-from folq.backends.fuzzy.walks import MEASURES
+from folq.backends.fuzzy.predictor import Learned
+from folq.backends.fuzzy.walks import MEASURES, PRECISION
 from folq.graph.directions import directed, inverse, is_backward, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Floats, Ids, Sets, distinct_rows
@@ -19,19 +19,17 @@ _EDGES_PER_STEP = 1 << 15  # This bounds the time that a hub takes.
 _PEERS_COMPARED = 256
 
 
-def weighted_rules(predictor: LinkPredictor) -> dict[MinedRule, Floats]:
+def weighted_rules(predictor: Learned) -> dict[MinedRule, Floats]:
     """The predictor's rules, each from head to tail, with a weight for each of its measures."""
-    rules: dict[tuple[int, tuple[int, ...]], tuple[float, Floats]] = {}
-    tensors = predictor.rule_relations, predictor.rule_steps, predictor.rule_weights
-    for relation, padded, figures in zip(*(tensor.tolist() for tensor in tensors), strict=True):
-        steps = tuple(step for step in padded if step >= 0)
-        weights = np.array(figures[:MEASURES])
-        if is_backward(relation):
-            steps = tuple(map(inverse, reversed(steps)))
-            weights = weights[[0, 2, 1]]
-        precision, before = rules.get((relation_of(relation), steps), (figures[MEASURES], np.zeros(MEASURES)))
-        rules[relation_of(relation), steps] = precision, before + weights
-    return {MinedRule(*key, 0, min(precision, 1)): weights for key, (precision, weights) in rules.items()}
+    rules = {}
+    tensors = predictor.rule_relations, predictor.rule_steps, predictor.rule_weights, predictor.rule_support
+    for relation, padded, figures, support in zip(*(tensor.tolist() for tensor in tensors), strict=True):
+        if not is_backward(relation):
+            from_head, from_tail = np.reshape(figures, (2, -1))
+            precision = float(min(from_head[PRECISION] or from_tail[PRECISION], 1))
+            rule = MinedRule(relation_of(relation), tuple(step for step in padded if step >= 0), support, precision)
+            rules[rule] = from_head[:MEASURES] + from_tail[[0, 2, 1]]
+    return rules
 
 
 class _Path(NamedTuple):
@@ -43,7 +41,7 @@ class EvidenceFinder:
     """It takes and gives the graph's ids. Ties go to the model's, so that the graph's order cannot matter."""
 
     def __init__(
-        self, predictor: LinkPredictor, vectors: NDArray[np.float32], stored: Edges, entities: Ids, relations: Ids
+        self, predictor: Learned, vectors: NDArray[np.float32], stored: Edges, entities: Ids, relations: Ids
     ) -> None:
         """`entities` and the directed `relations` are the model's ids for the graph's. `vectors` is in the model's."""
         self._vectors, self._stored, self._entities = vectors, stored, entities

@@ -12,13 +12,13 @@ from attrs import evolve
 
 from folq.backends.devices.process_group import current_group
 from folq.backends.fuzzy.backend import Fuzzy
-from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.model import Model
 from folq.backends.storage import contents_from, parts_of
 from folq.graph.directions import is_backward, relation_of
 from folq.graph.edges import Edges
 from folq.graph.graph import Graph
 from folq.graph.sets import Ids, distinct_rows
+from folq.graph.types import Types
 from folq.training.embedding.pools import PseudoLabels
 from folq.training.fuzzy.recipe import default_recipe
 from folq.training.fuzzy.trainer import fit
@@ -38,14 +38,11 @@ def guess_missing_facts(student: Model, graph: Graph, run: Run) -> PseudoLabels:
     stage = evolve(own_run, end=TEACHERS_SHARE).stage("guessing", 1)
     rng = np.random.default_rng(run.seed)
     links, chances = current_group().from_main(lambda: _likely_links(teacher, graph.edges("train"), rng, stage))
-    # A fact may be guessed from either end, and then takes the mean.
     facts = np.where(is_backward(links[:, 1:2]), links[:, ::-1], links)
     facts[:, 1] = relation_of(facts[:, 1])
-    firsts, kinds = distinct_rows(list(facts.T))
-    chances = np.bincount(kinds, chances) / np.bincount(kinds)
-    kept = chances >= _LEAST_CHANCE
-    own_run.say(f"Expects {chances[kept].sum():,.0f} missing facts among {kept.sum():,} guesses")
-    return PseudoLabels(facts[firsts[kept]], chances[kept].astype(np.float32))
+    firsts = distinct_rows(list(facts.T))[0]  # A fact may be guessed from both its ends.
+    own_run.say(f"Expects {chances[firsts].sum():,.0f} missing facts among {len(firsts):,} guesses")
+    return PseudoLabels(facts[firsts], chances[firsts])
 
 
 def _teachers_run(student: Model, run: Run) -> Run:
@@ -65,22 +62,20 @@ def _teachers_run(student: Model, run: Run) -> Run:
     )
 
 
-@torch.no_grad()
 def _likely_links(teacher: Fuzzy, edges: Edges, rng: np.random.Generator, stage: Stage) -> tuple[Ids, np.ndarray]:
     """[n, 3] absent links, directed, from each (source, relation) that has a stored one, while there is time."""
-    extractor = FeatureExtractor(teacher, edges)
+    ids = np.arange(edges.entity_count), np.arange(relation_of(edges.direction_count))
+    scorer = teacher.link_scorer(edges, *ids, Types())
     links, chances = [], []
     groups = edges.group_relations.argsort(kind="stable")
-    starts = rng.permutation(np.arange(0, len(groups), extractor.rows_at_once))
+    starts = rng.permutation(np.arange(0, len(groups), scorer.rows_at_once))
     for start in starts:
-        chosen = groups[start : start + extractor.rows_at_once]
+        chosen = groups[start : start + scorer.rows_at_once]
         sources, relations = edges.group_sources[chosen], edges.group_relations[chosen]
-        rows = extractor.describe(sources, relations)
-        owners = torch.from_numpy(rows.owners)
-        odds = teacher.calibrator.candidates(rows.sources, torch.from_numpy(relations), owners, rows.pairs)
-        likely = (chance := odds.sigmoid().numpy()) >= _LEAST_CHANCE / 3
-        links.append(np.stack([sources[rows.owners], relations[rows.owners], rows.candidates], axis=1)[likely])
-        chances.append(chance[likely])
+        rows = scorer.predict(sources, relations)
+        owners, targets = np.divmod(np.flatnonzero(rows >= _LEAST_CHANCE), edges.entity_count)
+        links.append(np.stack([sources[owners], relations[owners], targets], axis=1))
+        chances.append(rows[owners, targets])
         work_done = len(links) / len(starts)
         if stage(work_done, work_done / _LEAST_SHARE_GUESSED) >= 1:
             break
