@@ -94,7 +94,8 @@ def test_a_similar_entity_has_the_fact_and_shares_what_is_cited(fuzzy):
     graph = folq.load([(city, "time_zone", "Africa/Casablanca") for city in ("Meknes", "Rabat")])
     graph.add([("Rabat", "city_in", "Morocco"), ("Lima", "city_in", "Morocco")])
     (similar,) = [reason for reason in evidence(MEKNES, graph, fuzzy) if reason.rule is None]
-    assert similar.text == "Meknes is like Rabat, which city_in Morocco (each time_zone Africa/Casablanca)"
+    words = r"Meknes is like Rabat, which city_in Morocco \(similarity [01]\.\d\d; each time_zone Africa/Casablanca\)"
+    assert re.fullmatch(words, similar.text)
     assert set(similar.facts) == set(graph.triples()) - {("Lima", "city_in", "Morocco")}
 
 
@@ -121,8 +122,8 @@ def test_a_path_in_words(facts, words):
 
 def test_a_similar_tail_in_words():
     shared = [("d", "presents", "cough"), ("b", "treats", "d")]
-    assert _peer_words("d", "e", ("a", "treats", "e"), shared) == (
-        "d is like e, and a treats e (each presents cough; b treats both)"
+    assert _peer_words("d", "e", ("a", "treats", "e"), shared, 0.5) == (
+        "d is like e, and a treats e (similarity 0.50; each presents cough; b treats both)"
     )
 
 

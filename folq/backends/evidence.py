@@ -37,6 +37,8 @@ class PeerEvidence:
     target: int
     shared: Ids
     """[n, 2]: a directed relation and a target that `entity` and `peer` both have."""
+    similarity: float
+    """The cosine of their vectors."""
 
 
 type Evidence = PathEvidence | PeerEvidence

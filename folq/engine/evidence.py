@@ -85,11 +85,12 @@ def _reason(evidence: Evidence, graph: Graph) -> Reason:
             more = f"; {others:,} more {'path' if others == 1 else 'paths'} like it" if others else ""
             text = f"{_path_words(_labelled(facts, graph))} (rule precision {_percent(rule.precision)}{more})"
             return _citing(facts, graph, text, named_rule(rule, graph.relation_names))
-        case PeerEvidence(entity, peer, relation, target, shared):
+        case PeerEvidence(entity, peer, relation, target, shared, similarity):
             its_fact = _as_stored(peer, relation, target)
             own, its = ([_as_stored(holder, *link) for link in shared.tolist()] for holder in (entity, peer))
             entity_label, peer_label = (_label(graph.entity_names, number) for number in (entity, peer))
-            text = _peer_words(entity_label, peer_label, _labelled([its_fact], graph)[0], _labelled(own, graph))
+            its_labels, *own_labels = _labelled([its_fact, *own], graph)
+            text = _peer_words(entity_label, peer_label, its_labels, own_labels, similarity)
             return _citing([its_fact, *own, *its], graph, text, None)
         case _:
             assert_never(evidence)
@@ -126,12 +127,13 @@ def _path_words(facts: Sequence[Triple]) -> str:
     return words
 
 
-def _peer_words(entity: str, peer: str, its_fact: Triple, shared: Sequence[Triple]) -> str:
+def _peer_words(entity: str, peer: str, its_fact: Triple, shared: Sequence[Triple], similarity: float) -> str:
     """`shared` has those facts of `entity` that `peer` has too."""
     head, relation, tail = its_fact
     clause = f"which {relation} {tail}" if head == peer else f"and {head} {relation} {tail}"
     common = [f"each {link} {end}" if start == entity else f"{start} {link} both" for start, link, end in shared]
-    return f"{entity} is like {peer}, {clause} ({'; '.join(common) or 'by their learned vectors alone'})"
+    grounds = "; ".join(common) or "they share no fact"
+    return f"{entity} is like {peer}, {clause} (similarity {similarity:.2f}; {grounds})"
 
 
 def _as_stored[T](source: T, relation: int, target: T) -> tuple[T, int, T]:

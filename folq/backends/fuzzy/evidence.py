@@ -99,13 +99,14 @@ class EvidenceFinder:
         vectors, own = self._vectors[self._entities[peers[compared]]], self._vectors[self._entities[entity]]
         cosines = vectors @ own / (np.linalg.norm(vectors, axis=1) * np.linalg.norm(own) + 1e-9)
         likeness = cosines + overlap[compared] / (rarity.sum() + 1e-9)
-        peer = int(peers[compared[likeness.argmax()]])
+        best = likeness.argmax()
+        peer = int(peers[compared[best]])
 
         common = stored.has(np.full(len(links), peer), links, neighbours).nonzero()[0]
         rarest = common[np.lexsort((self._entities[neighbours[common]], places[common], -rarity[common]))]
         unmirrored = rarest[np.sort(distinct_rows([relation_of(links[rarest]), neighbours[rarest]])[0])]
         pairs = np.stack([links, neighbours], axis=1)[unmirrored[:_MOST_SHARED]]
-        return float(likeness.max()), PeerEvidence(entity, peer, relation, target, pairs)
+        return float(likeness[best]), PeerEvidence(entity, peer, relation, target, pairs, float(cosines[best]))
 
 
 def _strongest(paths: Iterable[_Path]) -> list[_Path]:
@@ -120,14 +121,14 @@ def _strongest(paths: Iterable[_Path]) -> list[_Path]:
 
 
 def _paths_between(stored: Edges, head: int, tail: int, steps: Ids) -> tuple[Ids, Ids]:
-    """For [rules, length] steps: each path's rule, and its [paths, length + 1] entities from head to tail."""
+    """For [rules, length] steps: each path's rule, and its [paths, length + 1] entities from head to tail, none twice."""
     heads, tails, back = np.full(len(steps), head), np.full(len(steps), tail), inverse(steps[:, ::-1])
     from_tail = stored.follow(tails, back[:, 0]).counts < stored.follow(heads, steps[:, 0]).counts
     walked = np.where(from_tail[:, None], back, steps)
     owners, paths = np.arange(len(steps)), np.where(from_tail, tail, head)[:, None]
     for relations in walked.T[:-1]:
         places, reached = _affordable(stored.follow(paths[:, -1], relations[owners])).pairs()
-        onward = (reached != head) & (reached != tail)
+        onward = (reached != head) & (reached != tail) & (paths[places] != reached[:, None]).all(axis=1)
         owners = owners[places[onward]]
         paths = np.column_stack([paths[places[onward]], reached[onward]])
     ends = np.where(from_tail, head, tail)[owners]
