@@ -125,6 +125,9 @@ def test_a_similar_tail_in_words():
     assert _peer_words("d", "e", ("a", "treats", "e"), shared, 0.5) == (
         "d is like e, and a treats e (similarity 0.50; each presents cough; b treats both)"
     )
+    assert _peer_words("d", "e", ("a", "treats", "e"), [], 0.1) == (
+        "a treats e; d shares no fact with e, and their learned vectors have similarity 0.10"
+    )
 
 
 def test_every_view_shows_labels_as_text(world, fuzzy, tmp_path):

@@ -20,7 +20,7 @@ class PathRules(list[PathRule]):
         return "\n".join(map(str, self)) or "# no path rules"
 
     def _repr_html_(self) -> str:
-        rows = [(rule.text, f"{rule.precision:.3g}", f"{rule.support:,}") for rule in self]
+        rows = [(rule.text, f"{rule.precision:.3g}", f"{rule.support:,}" if rule.support else "") for rule in self]
         return Table(("rule", "precision", "support"), rows, numbers=[1, 2])._repr_html_()
 
 
@@ -33,4 +33,4 @@ def rules_of(model: Model, relation: str | None) -> PathRules:
         wanted = relation_ids_in(model.relation_names, relation, "model")
         rules = [rule for rule in rules if rule.relation in wanted]
     named = (named_rule(rule, model.relation_names) for rule in rules)
-    return PathRules(sorted(named, key=lambda rule: (-rule.precision, -rule.support, rule.text)))
+    return PathRules(sorted(named, key=lambda rule: (-rule.precision, -(rule.support or 0), rule.text)))

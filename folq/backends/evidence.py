@@ -12,7 +12,7 @@ class MinedRule:
     relation: int
     """Undirected."""
     steps: tuple[int, ...]
-    support: int
+    support: int | None
     precision: float
 
 

@@ -27,11 +27,14 @@ class PathRule:
     relation: str
     text: str
     """As a rule of the query language."""
-    support: int
+    support: int | None
+    """About how many stored facts have such a path. None in a model from release 0.1.0."""
     precision: float
+    """The share of its paths that end in a stored fact, among those from a head that has the relation."""
 
     def __str__(self) -> str:
-        return f"{printable(self.text)}  # precision {self.precision:.3g}, support {self.support:,}"
+        support = "" if self.support is None else f", support {self.support:,}"
+        return f"{printable(self.text)}  # precision {self.precision:.3g}{support}"
 
 
 @frozen
@@ -130,10 +133,12 @@ def _path_words(facts: Sequence[Triple]) -> str:
 def _peer_words(entity: str, peer: str, its_fact: Triple, shared: Sequence[Triple], similarity: float) -> str:
     """`shared` has those facts of `entity` that `peer` has too."""
     head, relation, tail = its_fact
+    if not shared:
+        likeness = f"their learned vectors have similarity {similarity:.2f}"
+        return f"{head} {relation} {tail}; {entity} shares no fact with {peer}, and {likeness}"
     clause = f"which {relation} {tail}" if head == peer else f"and {head} {relation} {tail}"
     common = [f"each {link} {end}" if start == entity else f"{start} {link} both" for start, link, end in shared]
-    grounds = "; ".join(common) or "they share no fact"
-    return f"{entity} is like {peer}, {clause} (similarity {similarity:.2f}; {grounds})"
+    return f"{entity} is like {peer}, {clause} (similarity {similarity:.2f}; {'; '.join(common)})"
 
 
 def _as_stored[T](source: T, relation: int, target: T) -> tuple[T, int, T]:

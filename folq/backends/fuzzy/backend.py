@@ -13,6 +13,7 @@ from folq.backends.fuzzy.links import PredictedLinks
 from folq.backends.fuzzy.migration import from_format_1
 from folq.backends.fuzzy.predictor import Learned
 from folq.backends.protocol import LinkBackend, Scores
+from folq.graph.directions import relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 from folq.graph.types import Types
@@ -59,7 +60,8 @@ class Fuzzy(Learned, LinkBackend):
         return PredictedLinks(self, self.calibrator, stored, entity_ids, relation_ids, types)
 
     def path_rules(self) -> list[MinedRule]:
-        return list(weighted_rules(self))
+        relations = range(relation_of(len(self.relation_vectors)))
+        return [rule for relation in relations for rule in weighted_rules(self, relation)]
 
     def vectors(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Scores:
         return self.link_scorer(stored, entity_ids, relation_ids, Types()).vectors()

@@ -4,31 +4,33 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from attrs import evolve
 from numpy.typing import NDArray
 
 from folq.backends.evidence import Evidence, MinedRule, PathEvidence, PeerEvidence
 from folq.backends.fuzzy.predictor import Learned
 from folq.backends.fuzzy.walks import MEASURES, PRECISION
-from folq.graph.directions import directed, inverse, is_backward, relation_of
+from folq.graph.directions import directed, inverse, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Floats, Ids, Sets, distinct_rows
 
-_MOST_PATHS, _MOST_SHARED = 4, 3
+_MOST_REASONS, _MOST_SHARED = 4, 3
 _LEAST_SHARE = 0.05  # Of the strongest path's strength.
 _EDGES_PER_STEP = 1 << 15  # This bounds the time that a hub takes.
 _PEERS_COMPARED = 256
+_FROM_OTHER_END = [0, 2, 1]  # The measures, with the two chances swapped.
 
 
-def weighted_rules(predictor: Learned) -> dict[MinedRule, Floats]:
-    """The predictor's rules, each from head to tail, with a weight for each of its measures."""
+def weighted_rules(learned: Learned, relation: int) -> dict[MinedRule, Floats]:
+    """An undirected relation's rules, each from head to tail, with a weight for each of its measures."""
+    own = learned.rule_relations == directed(relation)
+    tensors = learned.rule_steps, learned.rule_weights, learned.rule_support
     rules = {}
-    tensors = predictor.rule_relations, predictor.rule_steps, predictor.rule_weights, predictor.rule_support
-    for relation, padded, figures, support in zip(*(tensor.tolist() for tensor in tensors), strict=True):
-        if not is_backward(relation):
-            from_head, from_tail = np.reshape(figures, (2, -1))
-            precision = float(min(from_head[PRECISION] or from_tail[PRECISION], 1))
-            rule = MinedRule(relation_of(relation), tuple(step for step in padded if step >= 0), support, precision)
-            rules[rule] = from_head[:MEASURES] + from_tail[[0, 2, 1]]
+    for padded, figures, support in zip(*(tensor[own].tolist() for tensor in tensors), strict=True):
+        from_head, from_tail = np.reshape(figures, (2, -1))
+        precision = float(min(from_head[PRECISION] or from_tail[PRECISION], 1))
+        rule = MinedRule(relation, tuple(step for step in padded if step >= 0), support or None, precision)
+        rules[rule] = from_head[:MEASURES] + from_tail[_FROM_OTHER_END]
     return rules
 
 
@@ -41,35 +43,39 @@ class EvidenceFinder:
     """It takes and gives the graph's ids. Ties go to the model's, so that the graph's order cannot matter."""
 
     def __init__(
-        self, predictor: Learned, vectors: NDArray[np.float32], stored: Edges, entities: Ids, relations: Ids
+        self, learned: Learned, vectors: NDArray[np.float32], stored: Edges, entities: Ids, relations: Ids
     ) -> None:
         """`entities` and the directed `relations` are the model's ids for the graph's. `vectors` is in the model's."""
-        self._vectors, self._stored, self._entities = vectors, stored, entities
+        self._learned, self._vectors, self._stored = learned, vectors, stored
+        self._entities, self._relations = entities, relations
         known = (relations >= 0).nonzero()[0]
         self._directions = known[relations[known].argsort()]
-        in_graph = dict(zip(relations[known].tolist(), known.tolist(), strict=True))
-        self._rules: dict[int, dict[MinedRule, Floats]] = {}
-        for rule, weights in weighted_rules(predictor).items():
-            if {directed(rule.relation), *rule.steps} <= in_graph.keys():
-                relation = relation_of(in_graph[directed(rule.relation)])
-                steps = tuple(in_graph[step] for step in rule.steps)
-                self._rules.setdefault(relation, {})[MinedRule(relation, steps, rule.support, rule.precision)] = weights
+        self._in_graph = dict(zip(relations[known].tolist(), known.tolist(), strict=True))
 
     def find(self, head: int, relation: int, tail: int) -> list[Evidence]:
         """For an absent fact of an undirected relation, best first."""
-        if directed(relation) not in self._directions:
+        if self._relations[directed(relation)] < 0:
             return []
-        paths = _strongest(self._paths(head, relation, tail))
-        found: list[Evidence] = [path.evidence for path in paths]
-        if len(found) < _MOST_PATHS:
-            ends = (head, directed(relation), tail), (tail, directed(relation, backward=True), head)
-            peers = [peer for end in ends if (peer := self._peer(*end))]
-            found += [evidence for _, evidence in sorted(peers, key=lambda peer: -peer[0])[:1]]
-        return found
+        paths = [path.evidence for path in _strongest(self._paths(head, relation, tail))]
+        ends = (head, directed(relation), tail), (tail, directed(relation, backward=True), head)
+        peers = [peer for end in ends if (peer := self._peer(*end))]
+        peers.sort(key=lambda peer: (not len(peer.shared), -peer.similarity))
+        if paths:  # Vectors alone are worth citing only where there is nothing else.
+            peers = [peer for peer in peers if len(peer.shared)]
+        return [*paths, *peers[:1]][:_MOST_REASONS]
+
+    def _rules(self, relation: int) -> dict[MinedRule, Floats]:
+        """Those whose relations the graph has."""
+        mined = weighted_rules(self._learned, relation_of(int(self._relations[directed(relation)])))
+        return {
+            evolve(rule, relation=relation, steps=tuple(self._in_graph[step] for step in rule.steps)): weights
+            for rule, weights in mined.items()
+            if all(step in self._in_graph for step in rule.steps)
+        }
 
     def _paths(self, head: int, relation: int, tail: int) -> Iterator[_Path]:
         """The strongest of each rule."""
-        weighted = self._rules.get(relation, {})
+        weighted = self._rules(relation)
         for length in sorted({len(rule.steps) for rule in weighted}):
             rules = [rule for rule in weighted if len(rule.steps) == length]
             steps = np.array([rule.steps for rule in rules])
@@ -81,8 +87,8 @@ class EvidenceFinder:
             for number, best, count in zip(numbers, order[firsts], counts.tolist(), strict=True):
                 yield _Path(strengths[best], PathEvidence(rules[number], paths[best], count - 1))
 
-    def _peer(self, entity: int, relation: int, target: int) -> tuple[float, PeerEvidence] | None:
-        """Of the entities that have this fact, the one that is most like `entity`, and how like it is."""
+    def _peer(self, entity: int, relation: int, target: int) -> PeerEvidence | None:
+        """Of the entities that have this fact, the one that is most like `entity`."""
         stored = self._stored
         peers = stored.follow(np.array([target]), inverse(relation)).row(0)
         peers = peers[peers != entity]
@@ -99,14 +105,14 @@ class EvidenceFinder:
         vectors, own = self._vectors[self._entities[peers[compared]]], self._vectors[self._entities[entity]]
         cosines = vectors @ own / (np.linalg.norm(vectors, axis=1) * np.linalg.norm(own) + 1e-9)
         likeness = cosines + overlap[compared] / (rarity.sum() + 1e-9)
-        best = likeness.argmax()
+        best = np.lexsort((-likeness, overlap[compared] == 0))[0]
         peer = int(peers[compared[best]])
 
         common = stored.has(np.full(len(links), peer), links, neighbours).nonzero()[0]
         rarest = common[np.lexsort((self._entities[neighbours[common]], places[common], -rarity[common]))]
         unmirrored = rarest[np.sort(distinct_rows([relation_of(links[rarest]), neighbours[rarest]])[0])]
         pairs = np.stack([links, neighbours], axis=1)[unmirrored[:_MOST_SHARED]]
-        return float(likeness[best]), PeerEvidence(entity, peer, relation, target, pairs, float(cosines[best]))
+        return PeerEvidence(entity, peer, relation, target, pairs, float(cosines[best]))
 
 
 def _strongest(paths: Iterable[_Path]) -> list[_Path]:
@@ -116,12 +122,12 @@ def _strongest(paths: Iterable[_Path]) -> list[_Path]:
         route = *evidence.entities.tolist(), *map(relation_of, evidence.rule.steps)
         before = merged.get(route, _Path(0, evidence))
         merged[route] = _Path(before.strength + strength, before.evidence)
-    best = sorted(merged.values(), key=lambda path: -path.strength)[:_MOST_PATHS]
+    best = sorted(merged.values(), key=lambda path: -path.strength)
     return [path for path in best if path.strength >= _LEAST_SHARE * best[0].strength]
 
 
 def _paths_between(stored: Edges, head: int, tail: int, steps: Ids) -> tuple[Ids, Ids]:
-    """For [rules, length] steps: each path's rule, and its [paths, length + 1] entities from head to tail, none twice."""
+    """For [rules, length] steps: each path's rule, and its [paths, length + 1] distinct entities from the head."""
     heads, tails, back = np.full(len(steps), head), np.full(len(steps), tail), inverse(steps[:, ::-1])
     from_tail = stored.follow(tails, back[:, 0]).counts < stored.follow(heads, steps[:, 0]).counts
     walked = np.where(from_tail[:, None], back, steps)
