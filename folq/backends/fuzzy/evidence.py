@@ -88,31 +88,37 @@ class EvidenceFinder:
                 yield _Path(strengths[best], PathEvidence(rules[number], paths[best], count - 1))
 
     def _peer(self, entity: int, relation: int, target: int) -> PeerEvidence | None:
-        """Of the entities that have this fact, the one that is most like `entity`."""
-        stored = self._stored
-        peers = stored.follow(np.array([target]), inverse(relation)).row(0)
+        """Of the entities that have this fact, the one that is most like `entity` in its facts and its vector."""
+        peers = self._stored.follow(np.array([target]), inverse(relation)).row(0)
         peers = peers[peers != entity]
         if not len(peers):
             return None
-        places, neighbours = stored.follow(np.full(len(self._directions), entity), self._directions).pairs()
-        links = self._directions[places]
-        holders = stored.follow(neighbours, inverse(links))
-        rarity = 1 / np.log1p(holders.counts)
-        shared, sharers = _affordable(holders).pairs()
-        overlap = np.bincount(sharers, rarity[shared], stored.entity_count)[peers].astype(np.float32)
+        links, neighbours, holders = self._facts_of(entity)
+        rarities = 1 / np.log1p(holders.counts)
+        facts, sharers = _affordable(holders).pairs()
+        overlaps = np.bincount(sharers, rarities[facts], self._stored.entity_count)[peers] / (rarities.sum() or 1)
 
-        compared = np.lexsort((self._entities[peers], -overlap))[:_PEERS_COMPARED]
-        vectors, own = self._vectors[self._entities[peers[compared]]], self._vectors[self._entities[entity]]
-        cosines = vectors @ own / (np.linalg.norm(vectors, axis=1) * np.linalg.norm(own) + 1e-9)
-        likeness = cosines + overlap[compared] / (rarity.sum() + 1e-9)
-        best = np.lexsort((-likeness, overlap[compared] == 0))[0]
-        peer = int(peers[compared[best]])
+        compared = np.lexsort((self._entities[peers], -overlaps))[:_PEERS_COMPARED]
+        peers, overlaps = peers[compared], overlaps[compared]
+        cosines = self._cosines(entity, peers)
+        best = np.lexsort((-cosines - overlaps, overlaps == 0))[0]
 
-        common = stored.has(np.full(len(links), peer), links, neighbours).nonzero()[0]
-        rarest = common[np.lexsort((self._entities[neighbours[common]], places[common], -rarity[common]))]
+        common = self._stored.has(np.full(len(links), peers[best]), links, neighbours).nonzero()[0]
+        rarest = common[holders.counts[common].argsort(kind="stable")]
         unmirrored = rarest[np.sort(distinct_rows([relation_of(links[rarest]), neighbours[rarest]])[0])]
-        pairs = np.stack([links, neighbours], axis=1)[unmirrored[:_MOST_SHARED]]
-        return PeerEvidence(entity, peer, relation, target, pairs, float(cosines[best]))
+        shared = np.stack([links, neighbours], axis=1)[unmirrored[:_MOST_SHARED]]
+        return PeerEvidence(entity, int(peers[best]), relation, target, shared, float(cosines[best]))
+
+    def _facts_of(self, entity: int) -> tuple[Ids, Ids, Sets]:
+        """Each one's directed relation and target, in the model's order, and all the entities that have it."""
+        places, targets = self._stored.follow(np.full(len(self._directions), entity), self._directions).pairs()
+        order = np.lexsort((self._entities[targets], places))
+        relations, targets = self._directions[places[order]], targets[order]
+        return relations, targets, self._stored.follow(targets, inverse(relations))
+
+    def _cosines(self, entity: int, others: Ids) -> Floats:
+        own, vectors = self._vectors[self._entities[entity]], self._vectors[self._entities[others]]
+        return vectors @ own / (np.linalg.norm(vectors, axis=1) * np.linalg.norm(own) + 1e-9)
 
 
 def _strongest(paths: Iterable[_Path]) -> list[_Path]:
