@@ -14,7 +14,7 @@ from pathlib import Path
 import folq
 
 
-def repurpose(edges, nodes, labels, relation, disease, out, steps=None):
+def repurpose(edges, nodes, labels, relation, disease, out, steps):
     kg = folq.load(edges, nodes=nodes, labels=labels)
     print(kg.describe(), end="\n\n")
 
@@ -63,6 +63,7 @@ parser.add_argument("--labels", help="a table of relations and the verbs to show
 parser.add_argument("--relation", default="treats", help="from a compound to the disease that it treats")
 parser.add_argument("--disease", help="its name or id")
 parser.add_argument("--out", type=Path, default="candidates.csv", help="a new .csv or .json file")
+parser.add_argument("--steps", type=int, help="of each training run (default: sized to the graph)")
 options = parser.parse_args()
 
 if options.edges is None:
@@ -73,4 +74,4 @@ elif options.disease is None:
 elif options.out.exists():
     parser.error(f"{options.out} already exists: choose another with --out")
 else:
-    repurpose(options.edges, options.nodes, options.labels, options.relation, options.disease, options.out)
+    repurpose(**vars(options))
