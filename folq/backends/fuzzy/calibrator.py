@@ -14,6 +14,7 @@ _LINKS_AT_ONCE = 1 << 12  # Their hidden layer stays in a CPU's cache. A hub has
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
 _FIRST_SLOPE, _FIRST_GAIN, _FIRST_OFFSET = 0.5, 6.0, -3.0
 _PACE = 3.0  # The few numbers that weigh whole terms have further to go than a network's weights.
+_TEXT_SLOPE, _TELLING_TEXT_SCORE = 1.5, 9.0
 
 
 class Standardise(nn.Module):
@@ -61,6 +62,10 @@ class Calibrator(nn.Module):
         self._from_vectors = [[name in FROM_VECTORS for name in names] for names in (features.end, features.pair)]
         ends, pairs = self._from_vectors
         self.network[0].weight.data[:, np.flatnonzero(2 * ends + pairs).tolist()] = 0
+        self._text_score = features.pair.index("text_score") if "text_score" in features.pair else None
+        if self._text_score is not None:
+            self.text_weight = nn.Parameter(torch.ones(()))
+            """In the rough estimate."""
 
     def forward(self, links: LinkFeatures) -> Tensor:
         starts = range(0, max(1, len(links.pairs)), _LINKS_AT_ONCE)
@@ -72,6 +77,8 @@ class Calibrator(nn.Module):
         offsets = self.offsets(links.ends[..., list(map(self.features.end.index, self.features.role))]).sum(1)
         score = links.ends[..., self.features.end.index("score")].mean(1)
         strength = links.pairs[:, self.features.pair.index("strength")]
+        if self._text_score is not None:
+            offsets = offsets + self.text_weight * links.pairs[:, self._text_score]
         return with_vectors * (slope * score + shift) + gain * strength + offsets
 
     def rough_weights(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -97,6 +104,8 @@ class Calibrator(nn.Module):
         corrections: Tensor = self.network[1:](hidden)[..., 0]
 
         chance = links.ends[..., names.index("log_rule_chance")].exp()
+        if self._text_score is not None:
+            chance = chance + (_TEXT_SLOPE * (links.pairs[:, self._text_score, None] - _TELLING_TEXT_SCORE)).sigmoid()
         by_rules = (chance + 1e-3).log()
         by_both = (chance - 0.99e-4 + links.ends[..., names.index("log_share")].exp()).log()
         trust = has_vectors * (0.7 + _PACE * self.term_weights[3])
