@@ -10,6 +10,7 @@ import pytest
 
 import folq
 from folq.cli.main import main
+from folq.cli.shell.session import Session
 from folq.engine.evidence import _path_words, _peer_words
 from folq.graph.aliases import Aliases
 from folq.graph.vocabulary import Vocabulary
@@ -156,18 +157,26 @@ def test_every_view_shows_labels_as_text(world, fuzzy, tmp_path):
     assert "=&lt;b&gt;Zone" in proof.draw()._repr_svg_()
 
 
-def test_rules_come_best_first_and_their_bodies_are_queries(world, fuzzy):
+def test_rules_come_best_first(fuzzy):
     rules = fuzzy.rules()
     assert [rule.precision for rule in rules] == sorted((rule.precision for rule in rules), reverse=True)
     assert all(0 < rule.precision <= 1 and rule.support > 0 for rule in rules)
     assert fuzzy.rules("city_in") == [rule for rule in rules if rule.relation == "city_in"]
     assert rules[:2]._repr_html_().count("<tr>") == 3
 
-    best = fuzzy.rules("city_in")[0]
-    body = re.fullmatch(r"city_in\(\?A, \?B\) := (.*);  # precision [\d.]+, support [\d,]+", str(best))[1]
-    pairs = folq.query(f"?A != ?B and {body}").answer(world)
-    confirmed = folq.query(f"city_in(?A, ?B) and {body}").answer(world)
-    assert len(confirmed) / len(pairs) == pytest.approx(best.precision, abs=0.1)
+
+@pytest.mark.parametrize("relation", ["speaks", "borders"])
+def test_support_and_precision_are_what_the_rule_gives_as_a_query(relation, world, fuzzy):
+    rules = [rule for rule in fuzzy.rules(relation) if "E" not in rule.text][:6]
+    assert len(rules) > 1
+    for rule in rules:
+        body = re.fullmatch(rf"{relation}\(\?A, \?B\) := (.*);  # precision [\d.]+, support [\d,]+", str(rule))[1]
+        inner = re.findall(r"\b[CD]\b", body.partition(":")[0])
+        conditions = [f"{variable} != ?A" for variable in inner] + ["C != ?B"] * (f"{relation}(?A, C)" in body)
+        joined = " and ".join([body, *conditions, "?A != ?B", f"exists T: {relation}(?A, T)"])
+        pairs = {row.values for row in folq.query(f"?A = ?A and {joined}").answer(world)}
+        hits = sum(world.confidence(head, relation, tail) for head, tail in pairs)
+        assert (rule.support, rule.precision) == (hits, pytest.approx(hits / len(pairs)))
 
 
 def test_a_saved_model_spells_its_rules_with_labels(fuzzy, tmp_path, capsys):
@@ -177,6 +186,15 @@ def test_a_saved_model_spells_its_rules_with_labels(fuzzy, tmp_path, capsys):
     assert [line[:21] for line in capsys.readouterr().out.splitlines()] == ['"lies in"(?A, ?B) := '] * 2
     assert main(["rules", "--model", str(tmp_path), "--format", "json"]) == 0
     assert [rule["support"] for rule in json.loads(capsys.readouterr().out)] == [r.support for r in fuzzy.rules()]
+
+
+def test_the_shell_shows_evidence_and_rules(gaps, fuzzy, capsys):
+    session = Session(gaps[0], fuzzy, "dnf", None)
+    for line in ("city_in(Meknes, ?X)", ":why", ":rules capital"):
+        session.run(line)
+    printed = capsys.readouterr().out
+    assert f"evidence: {evidence(MEKNES, gaps[0], fuzzy)[0]}" in printed
+    assert printed.endswith(f"{fuzzy.rules('capital')[:40]}\n")
 
 
 def test_rules_that_cannot_be_listed(fuzzy, cyle):

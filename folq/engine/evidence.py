@@ -28,13 +28,12 @@ class PathRule:
     text: str
     """As a rule of the query language."""
     support: int | None
-    """About how many stored facts have such a path. None in a model from release 0.1.0."""
+    """How many stored facts have such a path. None where it was not counted, as by release 0.1.0."""
     precision: float
-    """The share of its paths that end in a stored fact, among those from a head that has the relation."""
+    """The share of stored facts among the pairs that it joins, whose head has some fact of the relation."""
 
     def __str__(self) -> str:
-        support = "" if self.support is None else f", support {self.support:,}"
-        return f"{printable(self.text)}  # precision {self.precision:.3g}{support}"
+        return f"{printable(self.text)}  # precision {self.precision:.3g}{_support(self)}"
 
 
 @frozen
@@ -86,7 +85,8 @@ def _reason(evidence: Evidence, graph: Graph) -> Reason:
             hops = zip(pairwise(entities.tolist()), rule.steps, strict=True)
             facts = [_as_stored(source, step, target) for (source, target), step in hops]
             more = f"; {others:,} more {'path' if others == 1 else 'paths'} like it" if others else ""
-            text = f"{_path_words(_labelled(facts, graph))} (rule precision {_percent(rule.precision)}{more})"
+            figures = f"rule precision {_percent(rule.precision)}{_support(rule)}{more}"
+            text = f"{_path_words(_labelled(facts, graph))} ({figures})"
             return _citing(facts, graph, text, named_rule(rule, graph.relation_names))
         case PeerEvidence(entity, peer, relation, target, shared, similarity):
             its_fact = _as_stored(peer, relation, target)
@@ -105,6 +105,10 @@ def _citing(facts: Sequence[_Fact], graph: Graph, text: str, rule: PathRule | No
     cited = list(dict.fromkeys([*facts, *map(tuple, mirrors[graph.has_facts(mirrors)].tolist())]))
     names = tuple((graph.entities[h], graph.relations[r], graph.entities[t]) for h, r, t in cited)
     return Reason(text, names, _labelled(cited, graph), rule)
+
+
+def _support(rule: MinedRule | PathRule) -> str:
+    return "" if rule.support is None else f", support {rule.support:,}"
 
 
 def _percent(share: float) -> str:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from folq.backends.evidence import Evidence, MinedRule, PathEvidence, PeerEvidence
 from folq.backends.fuzzy.predictor import Learned
-from folq.backends.fuzzy.walks import MEASURES, PRECISION
+from folq.backends.fuzzy.walks import MEASURES
 from folq.graph.directions import directed, inverse, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Floats, Ids, Sets, distinct_rows
@@ -24,11 +24,10 @@ _FROM_OTHER_END = [0, 2, 1]  # The measures, with the two chances swapped.
 def weighted_rules(learned: Learned, relation: int) -> dict[MinedRule, Floats]:
     """An undirected relation's rules, each from head to tail, with a weight for each of its measures."""
     own = learned.rule_relations == directed(relation)
-    tensors = learned.rule_steps, learned.rule_weights, learned.rule_support
+    tensors = learned.rule_steps, learned.rule_weights, learned.rule_support, learned.rule_precision
     rules = {}
-    for padded, figures, support in zip(*(tensor[own].tolist() for tensor in tensors), strict=True):
+    for padded, figures, support, precision in zip(*(tensor[own].tolist() for tensor in tensors), strict=True):
         from_head, from_tail = np.reshape(figures, (2, -1))
-        precision = float(min(from_head[PRECISION] or from_tail[PRECISION], 1))
         rule = MinedRule(relation, tuple(step for step in padded if step >= 0), support or None, precision)
         rules[rule] = from_head[:MEASURES] + from_tail[_FROM_OTHER_END]
     return rules

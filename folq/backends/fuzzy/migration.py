@@ -17,7 +17,7 @@ from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.feature_names import LATEST
 from folq.backends.fuzzy.predictor import PathRules, reverse
 from folq.backends.fuzzy.validation import check_rules
-from folq.backends.fuzzy.walks import LONGEST_RULE, WEIGHTS
+from folq.backends.fuzzy.walks import LONGEST_RULE, PRECISION, WEIGHTS
 from folq.graph.directions import directed, is_backward, relation_of
 from folq.graph.sets import Ids
 
@@ -46,4 +46,7 @@ def _merged(relations: Ids, steps: Ids, weights: NDArray[np.float32]) -> PathRul
     rules, places = np.unique(forward, axis=0, return_inverse=True)
     both = np.zeros((len(rules), 2, WEIGHTS), np.float32)
     both[places, backward.astype(np.int64)] = weights
-    return PathRules(rules[:, 0], rules[:, 1:], both.reshape(-1, 2 * WEIGHTS), np.zeros(len(rules), np.int64))
+    from_head, from_tail = both[:, :, PRECISION].T
+    precision = np.where(from_head > 0, from_head, from_tail)
+    support = np.zeros(len(rules), np.int64)
+    return PathRules(rules[:, 0], rules[:, 1:], both.reshape(-1, 2 * WEIGHTS), support, precision)

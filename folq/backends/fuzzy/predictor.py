@@ -21,10 +21,13 @@ class PathRules(NamedTuple):
     steps: Ids
     weights: NDArray[np.float32]
     support: Ids
+    precision: NDArray[np.float32]
 
     def both_ways(self) -> PathRules:
         """With each rule also as the other end of its relation walks it, and sorted."""
-        mirrored = inverse(self.relations), reverse(self.steps), np.roll(self.weights, WEIGHTS, 1), self.support
+        mirrored = self._replace(
+            relations=inverse(self.relations), steps=reverse(self.steps), weights=np.roll(self.weights, WEIGHTS, 1)
+        )
         rules = PathRules(*map(np.concatenate, zip(self, mirrored, strict=True)))
         order = np.lexsort((*rules.steps.T[::-1], rules.relations))
         return PathRules(*(field[order] for field in rules))
@@ -48,6 +51,8 @@ class Learned(nn.Module):
     in a stored target. Then the same four from the other end."""
     rule_support: Tensor
     """About how many stored facts have such a path. It is 0 where a model of format 1 did not record it."""
+    rule_precision: Tensor
+    """As users are shown it: the share of stored facts among the pairs that it joins, whose head has the relation."""
     reach: Tensor
     """The most steps that nearness counts."""
     profiled: Tensor
@@ -66,6 +71,7 @@ class Learned(nn.Module):
         self.register_buffer("rule_steps", torch.empty(rules, LONGEST_RULE, dtype=torch.int64))
         self.register_buffer("rule_weights", torch.empty(rules, 2 * WEIGHTS))
         self.register_buffer("rule_support", torch.empty(rules, dtype=torch.int64))
+        self.register_buffer("rule_precision", torch.empty(rules))
         self.register_buffer("reach", torch.empty((), dtype=torch.int64))
         self.register_buffer("profiled", torch.empty(directions, dtype=torch.int64))
         self.register_buffer("profiles", torch.empty(2, profiled, profiled))

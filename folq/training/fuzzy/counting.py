@@ -32,7 +32,8 @@ def count(
     learned = Learned(edges.entity_count, edges.direction_count, 2, len(rules.steps), profiles.shape[1])
     learned.entity_vectors.zero_()
     learned.relation_vectors.zero_()
-    learned.rule_relations, learned.rule_steps, learned.rule_weights, learned.rule_support = map(torch.tensor, rules)
+    for name, field in rules._asdict().items():
+        setattr(learned, f"rule_{name}", torch.tensor(field))
     learned.reach = torch.tensor(reach)
     learned.profiled, learned.profiles = profiled, profiles
     if texts is not None:

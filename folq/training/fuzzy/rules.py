@@ -12,7 +12,7 @@ import numpy as np
 from numba import prange
 
 from folq.backends.fuzzy.predictor import PathRules, reverse
-from folq.backends.fuzzy.walks import HUB, LONGEST_RULE, MEASURES, MOST_REACH, Adjacency, measure_exposure
+from folq.backends.fuzzy.walks import HUB, LONGEST_RULE, MEASURES, MOST_REACH, PRECISION, Adjacency, measure_exposure
 from folq.backends.kernels.launch import cached_kernel, kernel_threads
 from folq.graph.directions import directed, inverse
 from folq.graph.edges import Edges
@@ -86,7 +86,8 @@ def mine_rules(
     kept = _best_of_each(owners, np.where(credit >= 0.3, credit / shares, 0), shares, 1)
     support = np.round(support * (np.bincount(facts[:, 1], minlength=len(tried))[owners] / tried[owners]))
     progress(1)
-    rules = directed(owners), steps, np.hstack(weights).astype(np.float32), support.astype(np.int64)
+    figures = np.hstack(weights).astype(np.float32)
+    rules = directed(owners), steps, figures, support.astype(np.int64), figures[:, PRECISION]
     return PathRules(*(field[kept] for field in rules)).both_ways()
 
 

@@ -31,6 +31,7 @@ from folq.training.fuzzy.counting import count
 from folq.training.fuzzy.examples import Examples, draw_examples
 from folq.training.fuzzy.folds import FOLDS, Folds
 from folq.training.fuzzy.learner import VectorLearner
+from folq.training.fuzzy.precision import count_precision
 from folq.training.fuzzy.recipe import FuzzyRecipe, default_minutes, default_recipe, step_seconds
 from folq.training.fuzzy.rules import choose_reach
 from folq.training.loop import train_steps
@@ -44,6 +45,7 @@ _SCORES_PER_VALIDATION = 1 << 24
 _RULES_SHARE, _VECTORS_SHARE = 0.08, 0.55  # Of the run.
 _BEFORE_FIRST_FOLD = 0.8  # Of the vectors' steps.
 _RESTART = 0.7  # The learning rate then goes back to where it was this far through.
+_EDGES_PER_RULE_EXAMPLE = 2048  # Read to count the rules' precision.
 _CALIBRATED_SCORES = 1 << 30  # At most, and as many again for each minute.
 _LEAST_CALIBRATED_ROWS, _LEAST_CALIBRATED_SCORES = 4000, 1 << 27  # Whichever is less work.
 
@@ -80,6 +82,8 @@ def fit(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
         learned.entity_vectors, learned.relation_vectors = backend.entity_vectors, backend.relation_vectors
         backend.take(learned)
         model.sizes["rules"] = len(learned.rule_steps)
+    work = _EDGES_PER_RULE_EXAMPLE * recipe.rule_examples
+    count_precision(backend, _edges(graph, folds.facts), work, np.random.default_rng(run.seed))
     if not len(held_out):
         backend.earlier = None
         model.sizes.pop("earlier_rules", None)
