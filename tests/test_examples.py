@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tomllib
@@ -53,3 +54,10 @@ def test_the_plug_in_passes_the_corpus_through_its_entry_point(tmp_path):
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(EXAMPLES / "plugin")])}
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "tests/test_corpus.py", "-k", "affine"]
     assert " passed" in subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
+
+
+def test_the_worked_example_shows_the_scripts_own_lines():
+    script = (EXAMPLES / "drug_repurposing.py").read_text()
+    blocks = re.findall(r"```py\n(.*?)```", (ROOT / "docs" / "drug-repurposing.md").read_text(), re.DOTALL)
+    assert blocks
+    assert not [line for block in blocks for line in block.splitlines() if line not in script]
