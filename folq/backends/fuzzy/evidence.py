@@ -61,7 +61,8 @@ class EvidenceFinder:
         peers.sort(key=lambda peer: (not len(peer.shared), -peer.similarity))
         if paths:  # Vectors alone are worth citing only where there is nothing else.
             peers = [peer for peer in peers if len(peer.shared)]
-        return [*paths, *peers[:1]][:_MOST_REASONS]
+        found: list[Evidence] = [*paths, *peers[:1]]
+        return found[:_MOST_REASONS]
 
     def _rules(self, relation: int) -> dict[MinedRule, Floats]:
         """Those whose relations the graph has."""
