@@ -76,7 +76,8 @@ class Fuzzy(Learned, LinkBackend):
         return PredictedLinks(self, self.calibrator, stored, entity_ids, relation_ids, types, texts)
 
     def path_rules(self) -> list[MinedRule]:
-        return list(weighted_rules(self))
+        relations = range(relation_of(len(self.relation_vectors)))
+        return [rule for relation in relations for rule in weighted_rules(self, relation)]
 
     def vectors(self, stored: Edges, entity_ids: Ids, relation_ids: Ids) -> Scores:
         return self.link_scorer(stored, entity_ids, relation_ids, Types()).vectors()
