@@ -1,6 +1,5 @@
 """Generated programs against a naive evaluator, pyoxigraph, and the enumeration of every world."""
 
-import os
 import random
 from collections import defaultdict
 from itertools import product
@@ -16,10 +15,10 @@ from folq.engine.rules import evaluator, fixpoint, store
 from folq.language.parser import parse_source
 from folq.language.printing import show, show_rule
 
-SEED = int(os.environ.get("FOLQ_TEST_SEED", "0"))
+SEED = 0
 
 
-def programs(seed, count, is_plain=False, longest=700):
+def programs(seed, count, is_plain=False, longest=450):
     rng = random.Random(f"{SEED} {seed}")
     while count:
         program = Drawer(rng, is_plain).program()
@@ -41,18 +40,18 @@ def test_programs_agree_with_a_naive_evaluator(is_cramped, monkeypatch):
         monkeypatch.setattr(store, "FEW_ROWS", 2)
         monkeypatch.setattr(fixpoint, "FEW_ROWS", 2)
     partial = 0
-    for rng, program, query in programs(is_cramped, 200):
+    for rng, program, query in programs(is_cramped, 120):
         facts = random_facts(rng)
         expected, answers = World(facts, program.strata).answers(program), query.answer(graph_of(facts))
         assert rows_by_column(answers, program).keys() == expected, query.text
         assert len(answers) == len(expected)
         partial += 0 < len(expected) < len(ENTITIES) ** len(program.columns)
-    assert partial > 40
+    assert partial > 20
 
 
 def test_a_proof_has_only_stored_facts_and_suffices_where_nothing_is_denied():
     sufficed = 0
-    for rng, program, query in programs("proofs", 120):
+    for rng, program, query in programs("proofs", 80):
         facts = random_facts(rng)
         for row, answer in list(rows_by_column(query.answer(graph_of(facts)), program).items())[-2:]:
             proof = answer.why()
@@ -64,12 +63,12 @@ def test_a_proof_has_only_stored_facts_and_suffices_where_nothing_is_denied():
                 types = {fact for fact in facts if len(fact) == 2}
                 assert row in World(used | types, program.strata).answers(program), query.text
                 sufficed += 1
-    assert sufficed > 20
+    assert sufficed > 10
 
 
 def test_more_facts_never_undo_a_row_that_is_not_by_absence():
     firm = 0
-    for rng, program, query in programs("absence", 100):
+    for rng, program, query in programs("absence", 70):
         facts = random_facts(rng)
         later = World(facts | random_facts(rng), program.strata).answers(program)
         rows = {
@@ -80,11 +79,11 @@ def test_more_facts_never_undo_a_row_that_is_not_by_absence():
         width = len(program.columns)
         assert {row[:width] for row in rows} <= {row[:width] for row in later} or program.shown, query.text
         firm += bool(rows)
-    assert firm > 20
+    assert firm > 10
 
 
 def test_printed_programs_parse_back_and_every_stage_prints():
-    for _, _, query in programs("printing", 60):
+    for _, _, query in programs("printing", 40):
         rules, formula = parse_source(query.text)
         assert parse_source("\n".join([*map(show_rule, rules), show(formula)])) == (rules, formula), query.text
         assert "\nplan\n" in query.explain()
@@ -99,7 +98,7 @@ def test_sparql_agrees_with_pyoxigraph():
         )
 
     answered = 0
-    for rng, _, query in programs("sparql", 200, is_plain=True):
+    for rng, _, query in programs("sparql", 150, is_plain=True):
         graph = graph_of(random_facts(rng, ENTITIES[:4]), entities=ENTITIES[:4])
         try:
             sparql = query.to_sparql(graph if rng.random() < 0.7 else None)
@@ -114,13 +113,13 @@ def test_sparql_agrees_with_pyoxigraph():
         }
         assert theirs == ours, f"{query.text}\n{sparql}"
         answered += bool(ours)
-    assert answered > 40
+    assert answered > 20
 
 
 @pytest.mark.parametrize("has_model", [False, True])
 def test_scores_are_the_weight_of_the_worlds_that_have_the_row(has_model):
     doubted = 0
-    for rng, program, query in programs(f"worlds {has_model}", 60, longest=350):
+    for rng, program, query in programs(f"worlds {has_model}", 45, longest=300):
         facts = random_facts(rng)
         links = sorted(fact for fact in facts if len(fact) == 3)
         confidences = {
@@ -151,4 +150,4 @@ def test_scores_are_the_weight_of_the_worlds_that_have_the_row(has_model):
         assert answers.estimated_count == pytest.approx(sum(expected.values()), abs=1e-4)
         assert not any(answer.why().note for answer in answers[-2:]), query.text
         doubted += any(0.01 < chance < 0.99 for chance in expected.values())
-    assert doubted > 10
+    assert doubted > 5

@@ -130,13 +130,13 @@ class Session:
         """[NAME]  the rules defined here, and the model's most precise path rules; or those of one name"""
         name = _unquoted(name)
         lines = [printable_lines(show_rule(rule)) for rule in self.defined if name in ("", rule.name.name)]
-        if not lines and self.model is None:
-            hint = "Type one, as in near(?A, ?B) := r(?A, ?B) or r(?B, ?A); or start the shell with --model DIR."
-            raise folq.FolqError("no such rule is defined, and only a model has path rules", hint=hint)
+        has_mined = self.model is not None and self.model.backend.path_rules() is not None
+        if not lines and not has_mined:
+            return "no rules. Type one, as in near(?A, ?B) := r(?A, ?B) or r(?B, ?A); a fuzzy model also has its own."
         if self.model is not None and not lines:
             return self._mined(self.model, name)
         is_relation = not name or self.graph.relation_names.matches(name)
-        if self.model is not None and is_relation and self.model.backend.path_rules() is not None:
+        if self.model is not None and has_mined and is_relation:
             lines += ["# The model's path rules, which count once they are pasted in:", self._mined(self.model, name)]
         return "\n".join(lines)
 
