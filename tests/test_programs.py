@@ -84,8 +84,8 @@ def test_more_facts_never_undo_a_row_that_is_not_by_absence():
 
 def test_printed_programs_parse_back_and_every_stage_prints():
     for _, _, query in programs("printing", 40):
-        rules, formula = parse_source(query.text)
-        assert parse_source("\n".join([*map(show_rule, rules), show(formula)])) == (rules, formula), query.text
+        rules, formula, _ = source = parse_source(query.text)
+        assert parse_source("\n".join([*map(show_rule, rules), show(formula)])) == source, query.text
         assert "\nplan\n" in query.explain()
 
 

@@ -95,6 +95,14 @@ def test_a_proof_shows_what_was_counted(cities):
     assert "Oslo" in answers[1].why().draw().dot and "steps" in answers[1].why().to_dict()
 
 
+def test_a_proof_keeps_to_the_graph_as_it_was():
+    graph = folq.load([("a", "r", "b")], nodes=pandas.DataFrame({"id": ["a"], "type": "T"}))
+    (answer,) = folq.query("T(?X) and ?N = count(Y: r+(?X, Y))").answer(graph)
+    graph.add([("b", "r", "c")])
+    assert [fact.text for fact in answer.why().facts] == ["T(a)", "r(a, b)"]
+    assert rows("T(?X) and ?N = count(Y: r+(?X, Y))", graph) == [("a", 2)]
+
+
 def test_computed_columns_hold_python_values(cities, tmp_path):
     text = "?Mean = avg(N, T: in(T, ?C) and people(T, N)) / 2 and ?Count = count(T: in(T, ?C))"
     answers = folq.query(f"{text} and ?First = min(D, T: in(T, ?C) and founded(T, D))").answer(cities)

@@ -112,8 +112,12 @@ class Answers(Sequence[Answer]):
     def __getitem__(self, index: int | slice) -> Answer | Answers:
         if isinstance(index, slice):
             return Answers(evolve(self._result, rows=self._result.rows.take(index)), self._graph)
-        place = range(len(self))[index]
-        return next(iter(self[place : place + 1]))
+        rows, columns = self._result.rows, self._columns
+        cells = list(enumerate(rows.entities[index][:, None]))
+        values = tuple(columns.values(*cell)[0] for cell in cells)
+        labels = tuple(columns.labels(*cell)[0] for cell in cells)
+        figures = float(rows.scores[index]), bool(rows.known[index]), bool(rows.by_absence[index])
+        return Answer(values, *figures, labels, self._result.prove)
 
     def __iter__(self) -> Iterator[Answer]:
         rows, columns = self._result.rows, self._columns

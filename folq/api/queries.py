@@ -12,8 +12,8 @@ from folq.api.graph import load
 from folq.api.models import ModelLike, as_model, check_beam, check_caution
 from folq.backends.protocol import Scores
 from folq.compiler.program import Program
-from folq.compiler.rules.program import RuleProgram, compile_text
 from folq.compiler.sparql import to_sparql
+from folq.compiler.text import AnyProgram, compile_text
 from folq.engine import dispatch
 from folq.engine.columns import sort_keys
 from folq.engine.executor import Request
@@ -23,9 +23,10 @@ from folq.errors import FolqError, UnsupportedQuery
 from folq.graph.directions import relation_of
 from folq.language.parser import parse_rules
 from folq.limits import bounded_recursion
-from folq.render.diagrams import Diagram, draw_plan, draw_table_plans
+from folq.render.diagrams import Diagram, draw_plan
 from folq.render.tables import preformatted
 lazy from folq.engine.rules.sparql import rules_to_sparql
+lazy from folq.render.table_plans import draw_table_plans
 
 type Rules = str | Iterable[object]
 """Text, or several texts, or what `model.rules()` gives."""
@@ -38,7 +39,7 @@ class Query:
 
     text: str
     union: str
-    program: Program | RuleProgram = field(eq=False)
+    program: AnyProgram = field(eq=False)
     rules: str = ""
 
     @property
@@ -67,7 +68,7 @@ class Query:
         """SPARQL 1.1 that gives the exact answers. With `kg`, short names and labels become its full IRIs."""
         program, params = self.program, params or {}
         check_all_used([program], params)
-        if isinstance(program, RuleProgram):
+        if not isinstance(program, Program):
             return rules_to_sparql(program, None if kg is None else load(kg), params)
         if kg is None:
             return to_sparql(program, {slot: spelling(slot, params) for slot in program.slots}, has_rdf_literals=False)

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from folq.backends.protocol import Scores
 from folq.compiler.plan import Same
 from folq.compiler.program import Program, compile_formula
-from folq.compiler.rules.program import RuleProgram, compile_rules
+from folq.compiler.text import AnyProgram
 from folq.engine.columns import check_sortable
 from folq.engine.executor import Executor, Request, Result
 from folq.engine.names import check_all_used
 from folq.engine.rows import Selection
-from folq.engine.rules.names import GraphCatalog
 from folq.language.syntax import Equal, Not, is_first_order, subformulas
+lazy from folq.compiler.rules.program import compile_rules
 lazy from folq.engine.rules.executor import RuleExecutor
+lazy from folq.engine.rules.names import GraphCatalog
 
 
-def results(programs: Sequence[Program | RuleProgram], request: Request, selection: Selection) -> list[Result]:
+def results(programs: Sequence[AnyProgram], request: Request, selection: Selection) -> list[Result]:
     """None is run unless all can be."""
     check_all_used(programs, request.params)
     for program in programs:
@@ -27,7 +28,7 @@ def results(programs: Sequence[Program | RuleProgram], request: Request, selecti
     return [next(batched) if executor is None else executor.result(selection) for executor in executors]
 
 
-def scores(program: Program | RuleProgram, request: Request) -> Scores:
+def scores(program: AnyProgram, request: Request) -> Scores:
     """Of every entity, for a program with one answer variable."""
     check_all_used([program], request.params)
     routed = _routed(program, request)
@@ -38,7 +39,7 @@ def scores(program: Program | RuleProgram, request: Request) -> Scores:
     )
 
 
-def _routed(program: Program | RuleProgram, request: Request) -> Program | RuleProgram:
+def _routed(program: AnyProgram, request: Request) -> AnyProgram:
     if isinstance(program, Program):
         model = request.model
         if (

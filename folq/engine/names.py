@@ -11,7 +11,7 @@ from attrs import evolve
 from folq.backends.model import Model
 from folq.compiler.lowering import Slot
 from folq.compiler.program import Program, compile_formula
-from folq.compiler.rules.program import RuleProgram
+from folq.compiler.text import AnyProgram
 from folq.errors import UnknownName
 from folq.graph.arguments import meanings
 from folq.graph.directions import directed, inverse
@@ -137,7 +137,7 @@ class _ByArgument:
         return [Constant(name, term.span, quoted=True) for name in self._meanings(term, argument)]
 
 
-def check_all_used(programs: Sequence[Program | RuleProgram], params: Params) -> None:
+def check_all_used(programs: Sequence[AnyProgram], params: Params) -> None:
     """A value that nothing reads is a slip, such as `genre` written for `$genre`."""
     if not isinstance(params, Mapping):
         raise UnknownName(f"params must be a mapping, not {type(params).__name__}", hint='As in {"genre": "jazz"}.')

@@ -19,7 +19,7 @@ _TRIPLE = re.compile(rf"\s*{_SPARQL_TERM}\s+{_SPARQL_TERM}([+*]?)\s+{_SPARQL_TER
 _MATCH = re.compile(r"\s*MATCH\s*(.*?)\s*RETURN\s+(?:DISTINCT\s+)?([\w\s,.]+?)\s*;?\s*\Z", re.I | re.S)
 _NODE = re.compile(r"""\(\s*(\w*)\s*(?::\s*(\w+))?\s*(?:\{\s*(?:name|id)\s*:\s*("[^"]*"|'[^']*')\s*\})?\s*\)""")
 _ARROW = re.compile(r"\s*(<?)-\[\s*\w*:(\w+)(\*?)\s*\]-(>?)\s*")
-_CLAUSE = re.compile(r"\s*(?:(\w+\([^()]*\))\s*:-|\?-)?(.+?)(?:\.(?=\s|\Z)|\Z)\s*", re.S)
+_CLAUSE = re.compile(r"\s*(?:(\w+\([^()]*\))\s*:-|\?-)?(.+?)(?:\.(?=\s|\Z)|;(?=\s*\w+\(\?)|\Z)\s*", re.S)
 _GOAL = re.compile(r"\s*(\\\+|not\s)?\s*(\w+)\(([^()]*)\)\s*(?:,|\Z)")
 
 
@@ -56,6 +56,8 @@ def _from_sparql(text: str) -> str:
     atoms = []
     for *triple, repeat, tail in _pieces(_TRIPLE, match[2]):
         head, relation, tail = (_local_name(term) for term in (*triple, tail))
+        if relation.startswith("?"):
+            return ""
         atoms.append(f"{tail}({head})" if relation == "a" else f"{relation}{repeat}({head}, {tail})")
     shown = re.findall(r"\?\w+", match[2] if "*" in match[1] else match[1])
     return _conjunction((name for name in re.findall(r"\?\w+", match[2]) if name not in shown), atoms)

@@ -11,7 +11,6 @@ from lark import Lark, Token, Tree, UnexpectedInput
 
 from folq import limits
 from folq.errors import QuerySyntaxError, Span
-from folq.language.hints import ARITY, QUOTE, syntax_error
 from folq.language.syntax import (
     AGGREGATES,
     Aggregate,
@@ -37,8 +36,9 @@ from folq.language.syntax import (
     Variable,
     free_variables,
 )
+lazy from folq.language.hints import ARITY, QUOTE, syntax_error
 
-_ORDERS = {"≤": "<=", "≥": ">="}
+_SIGNS = {"equality": "=", "inequality": "!=", "≤": "<=", "≥": ">="}
 _UNQUOTED_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}\b")
 _HEAD = "A rule's head has a ? variable for each argument: sibling(?A, ?B) := ...;"
 
@@ -46,6 +46,8 @@ _HEAD = "A rule's head has a ? variable for each argument: sibling(?A, ?B) := ..
 class Source(NamedTuple):
     rules: tuple[Rule, ...]
     formula: Formula | None
+    is_first_order: bool
+    """Whether the formula has only binary atoms and equalities."""
 
 
 def grammar_text() -> str:
@@ -71,12 +73,14 @@ def parse_source(text: str) -> Source:
     except UnexpectedInput as error:
         raise syntax_error(text, error) from None
     rules = tuple(_Builder(text).rule(tree) for tree in trees if tree.data == "rule")
-    return Source(rules, None if trees[-1].data == "rule" else _Builder(text).query(trees[-1]))
+    builder = _Builder(text)
+    formula = None if trees[-1].data == "rule" else builder.query(trees[-1])
+    return Source(rules, formula, builder.is_first_order)
 
 
 def parse(text: str) -> Formula:
     """A formula with no rules before it."""
-    rules, formula = parse_source(text)
+    rules, formula, _ = parse_source(text)
     if formula is None or rules:
         raise QuerySyntaxError("a rule cannot stand here", rules[0].span)
     return formula
@@ -87,12 +91,17 @@ def parse_rules(text: str) -> tuple[Rule, ...]:
     """Any number of rules, and nothing else."""
     if not re.sub(r"#[^\r\n]*", "", text).strip():
         return ()
-    rules, formula = parse_source(text)
+    rules, formula, _ = parse_source(text)
     if formula is not None:
         hint = "Each rule is written name(?A, ?B) := ...; and the query is given apart."
         end = len(text.rstrip())
         raise QuerySyntaxError("shared rules cannot end in a query", Span(text, end - 1, end), hint)
     return rules
+
+
+@lru_cache(1)
+def _numbered_names(text: str) -> set[str]:
+    return set(re.findall(r"_[0-9]+", text))
 
 
 class _Builder:
@@ -104,7 +113,8 @@ class _Builder:
         self.binders: list[Variable] = []
         self.free: set[str] = set()
         self.max_depth = limits.NESTING.value
-        self.unused_names = (name for n in count(1) if (name := f"_{n}") not in text)
+        self.is_first_order = True
+        self.unused_names = (name for n in count(1) if (name := f"_{n}") not in _numbered_names(text))
 
     def rule(self, tree: Any) -> Rule:
         head, body = tree.children[0], self.query(tree.children[1])
@@ -112,7 +122,7 @@ class _Builder:
         if not isinstance(name, Constant):
             raise QuerySyntaxError("a parameter cannot name a rule", name.span)
         for item in head.children[2].children:
-            variable = Variable(str(item), self.span(item, item))
+            variable = Variable(str(item), self.span(item))
             if not isinstance(item, Token) or item.type != "VARIABLE":
                 hint = f"{_HEAD} To fix an argument, write ?B = name in the body."
                 raise QuerySyntaxError("only a ? variable can stand in a rule's head", variable.span, hint)
@@ -127,7 +137,7 @@ class _Builder:
             if variable not in variables:
                 hint = f"Add it to the head, or bind it with `exists {variable.name}:`."
                 raise QuerySyntaxError(f"{variable.name} is not in the rule's head", variable.span, hint)
-        return Rule(name, tuple(variables), body, self.span(head, head))
+        return Rule(name, tuple(variables), body, self.span(head))
 
     def query(self, tree: Any) -> Formula:
         formula = self.formula(tree, 0)
@@ -140,7 +150,7 @@ class _Builder:
     def check_depth(self, tree: Any, depth: int) -> None:
         # Variables count too: a chain of them is a plan as deep.
         if (size := depth + len(self.uses) + len(self.free)) > self.max_depth:
-            limits.NESTING.check(size, self.span(tree, tree))
+            limits.NESTING.check(size, self.span(tree))
 
     def formula(self, tree: Any, depth: int) -> Formula:
         self.check_depth(tree, depth)
@@ -157,7 +167,7 @@ class _Builder:
             case "implication":
                 return Implies(self.formula(items[0], inner), self.formula(items[1], inner))
             case "negation":
-                return Not(self.formula(items[1], inner), self.span(tree, tree))
+                return Not(self.formula(items[1], inner), self.span(tree))
             case "brackets":
                 return self.formula(items[1], inner)
             case _:
@@ -172,7 +182,7 @@ class _Builder:
         return variables, body
 
     def atom(self, tree: Any) -> Formula:
-        items, span = tree.children, self.span(tree, tree)
+        items, span = tree.children, self.span(tree)
         relation, terms = self.name(items[0]), tuple(map(self.argument, items[-2].children))
         atom: Formula
         if tree.data == "path":
@@ -181,32 +191,37 @@ class _Builder:
             atom = Call(relation, terms, str(items[1]), span)
         else:
             atom = Atom(relation, terms[0], terms[1], span) if len(terms) == 2 else Call(relation, terms, "", span)
+        self.is_first_order &= isinstance(atom, Atom)
         anonymous = [term for term in terms if isinstance(term, Anonymous)]
         return Exists(tuple(anonymous), atom) if anonymous else atom
 
     def argument(self, item: Any) -> Term:
         if isinstance(item, Token):
-            if item == "_" and "_" not in self.uses:
-                return Anonymous(next(self.unused_names), self.span(item, item))
+            if item.value == "_" and "_" not in self.uses:
+                return Anonymous(next(self.unused_names), self.span(item))
             return self.term(item)
         if (number := self.negative_number(item)) is None:
             hint = f"{ARITY} To use a computed value, bind it first: M = -N."
-            raise QuerySyntaxError("an argument cannot be computed", self.span(item, item), hint)
+            raise QuerySyntaxError("an argument cannot be computed", self.span(item), hint)
         return number
 
     def negative_number(self, tree: Any) -> Constant | None:
         digits = tree.children[1]
         if isinstance(digits, Token) and digits[0] in "0123456789." and digits not in self.uses:
-            return Constant(f"-{digits}", self.span(tree, tree))
+            return Constant(f"-{digits}", self.span(tree))
         return None
 
     def comparison(self, tree: Any, depth: int) -> Formula:
-        items, span = tree.children, self.span(tree, tree)
+        items, span = tree.children, self.span(tree)
         left, right = self.expression(items[0], depth), self.expression(items[-1], depth)
-        if tree.data == "comparison":
-            return Compare(_ORDERS.get(items[1], str(items[1])), left, right, span)
-        if isinstance(left, Arithmetic | Aggregate) or isinstance(right, Arithmetic | Aggregate):
-            return Compare("=" if tree.data == "equality" else "!=", left, right, span)
+        if (
+            tree.data == "comparison"
+            or isinstance(left, Arithmetic | Aggregate)
+            or isinstance(right, Arithmetic | Aggregate)
+        ):
+            self.is_first_order = False
+            sign = _SIGNS.get(tree.data) or _SIGNS.get(items[1], str(items[1]))
+            return Compare(sign, left, right, span)
         return Equal(left, right, span) if tree.data == "equality" else Not(Equal(left, right, span), span)
 
     def expression(self, tree: Any, depth: int) -> Expression:
@@ -216,7 +231,7 @@ class _Builder:
         items, inner = tree.children, depth + 1
         match tree.data:
             case "arithmetic":
-                if day := _UNQUOTED_DATE.match(self.text, self.span(tree, tree).start):
+                if day := _UNQUOTED_DATE.match(self.text, self.span(tree).start):
                     hint = f'Write "{day[0]}". To subtract, put spaces around the signs.'
                     raise QuerySyntaxError("a date must be quoted", Span(self.text, *day.span()), hint)
                 return Arithmetic(str(items[1]), self.expression(items[0], inner), self.expression(items[2], inner))
@@ -231,15 +246,15 @@ class _Builder:
         word, _, binders, body, _ = tree.children
         if word.lower() not in AGGREGATES:
             hint = f"The aggregates are {', '.join(AGGREGATES)}. {QUOTE}"
-            raise QuerySyntaxError(f"there is no aggregate {str(word)!r}", self.span(word, word), hint)
+            raise QuerySyntaxError(f"there is no aggregate {str(word)!r}", self.place(word), hint)
         for item in binders.children:
             if not isinstance(item, Token) or item.type not in ("BARE", "VARIABLE"):
                 hint = f"As in {word}(V: ...)."
-                raise QuerySyntaxError("an aggregate binds bare names", self.span(item, item), hint)
-        return Aggregate(word.lower(), *self.scope(binders, body, depth), self.span(tree, tree))
+                raise QuerySyntaxError("an aggregate binds bare names", self.span(item), hint)
+        return Aggregate(word.lower(), *self.scope(binders, body, depth), self.span(tree))
 
     def bind(self, token: Token) -> Variable:
-        variable = Variable(str(token), self.span(token, token))
+        variable = Variable(str(token), self.place(token))
         if variable.name in self.uses:
             raise QuerySyntaxError(f"{token} is already bound", variable.span, "Give one of them another name.")
         self.uses[variable.name] = 0
@@ -259,13 +274,13 @@ class _Builder:
             self.free.add(written)
         else:
             return self.name(token)
-        return Variable(written, self.span(token, token))
+        return Variable(written, self.place(token))
 
     def name(self, token: Token) -> Name:
-        span = self.span(token, token)
+        span = self.place(token)
         match token.type:
             case "BARE" | "DECIMAL":
-                if token == "_":
+                if token.value == "_":
                     hint = 'It means "some entity". For a name that is spelt so, write "_".'
                     raise QuerySyntaxError("_ can only be an argument of an atom", span, hint)
                 return Constant(str(token), span)
@@ -280,7 +295,11 @@ class _Builder:
             case _:
                 return Constant(token[1:-1], span, quoted=True)
 
-    def span(self, first: Any, last: Any) -> Span:
+    def place(self, token: Any) -> Span:
+        return Span(self.text, token.start_pos, token.end_pos)
+
+    def span(self, tree: Any) -> Span:
+        first = last = tree
         while isinstance(first, Tree):
             first = first.children[0]
         while isinstance(last, Tree):

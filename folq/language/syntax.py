@@ -196,7 +196,7 @@ def subformulas(formula: Formula) -> Iterator[Formula | Aggregate | Term]:
     while pending:
         yield (current := pending.pop())
         match current:
-            case Atom() | Equal() | Call() | Constant() | Parameter() | Variable():
+            case Atom():
                 pass
             case And(parts) | Or(parts):
                 pending.extend(reversed(parts))
@@ -206,6 +206,8 @@ def subformulas(formula: Formula) -> Iterator[Formula | Aggregate | Term]:
                 pending.append(current.body)
             case Compare(_, left, right):
                 pending.extend(reversed([*operands(left), *operands(right)]))
+            case Equal() | Call() | Constant() | Parameter() | Variable():
+                pass
             case _:
                 assert_never(current)
 
@@ -236,7 +238,9 @@ def free_variables(formula: Formula) -> tuple[Variable, ...]:
     seen: dict[Variable, None] = {}
     for part in subformulas(formula):
         if isinstance(part, Atom | Equal | Call):
-            seen.update((term, None) for term in terms_of(part) if isinstance(term, Variable))
+            for term in terms_of(part):
+                if isinstance(term, Variable):
+                    seen[term] = None
         elif isinstance(part, Variable):
             seen[part] = None
         elif isinstance(part, Exists | Forall | Aggregate):

@@ -5,12 +5,8 @@ from itertools import count
 from textwrap import wrap
 from typing import Any
 
-from folq.compiler.conjuncts import Predicate
 from folq.compiler.plan import Anchor, Node, Ref, node_label
 from folq.compiler.program import Program
-from folq.compiler.rules.demand import found_table
-from folq.compiler.rules.operators import Recall, Solve, TablePlan, inner_plans, operator_label, show_predicate_table
-from folq.compiler.rules.program import RuleProgram
 from folq.engine.proofs import Derivation
 from folq.errors import FolqError, QueryTooLarge
 from folq.extras import optional
@@ -20,7 +16,7 @@ from folq.render.export import FilePath, write_file
 
 _MOST_NODES = 1000
 _LINE_LENGTH, _MOST_LINES = 32, 6
-_PLAIN, _CONSTANT, _ANSWER = "#f2f2f2", "#dbeafe", "#d1fae5"
+PLAIN_FILL, CONSTANT_FILL, ANSWER_FILL = "#f2f2f2", "#dbeafe", "#d1fae5"
 _EVIDENCE_STYLE = {"color": "#2563eb", "fontcolor": "#2563eb"}
 _STATUS_STYLES = {
     "stored": {"color": "#333333"},
@@ -55,13 +51,13 @@ class Diagram:
     def _render(self, kind: str) -> bytes:
         return self.dot.encode() if kind == "dot" else bytes(self._graph.draw(format=kind, prog="dot"))
 
-    def _node(self, text: str, fill: str, **style: Any) -> str:
+    def add_box(self, text: str, fill: str, **style: Any) -> str:
         if (number := next(self._numbers)) == _MOST_NODES:
             raise QueryTooLarge(f"a picture holds at most {_MOST_NODES:,} nodes", hint="Read it as text.")
         self._graph.add_node(name := f"n{number}", label=_label([text]), fillcolor=fill, **style)
         return name
 
-    def _edge(self, source: str, target: str, lines: Sequence[str] = (), **style: Any) -> None:
+    def add_arrow(self, source: str, target: str, lines: Sequence[str] = (), **style: Any) -> None:
         self._graph.add_edge(source, target, label=_label(lines), **style)
 
 
@@ -70,52 +66,21 @@ def draw_plan(program: Program) -> Diagram:
 
     def add(node: Node) -> str:
         if node not in drawn:  # What disjuncts have in common is drawn once.
-            drawn[node] = diagram._node(node_label(node), _CONSTANT if isinstance(node, Anchor | Ref) else _PLAIN)
+            drawn[node] = diagram.add_box(
+                node_label(node), CONSTANT_FILL if isinstance(node, Anchor | Ref) else PLAIN_FILL
+            )
             for operand in node.operands:
-                diagram._edge(add(operand), drawn[node])
+                diagram.add_arrow(add(operand), drawn[node])
         return drawn[node]
 
     ends = {
-        variable: diagram._node(variable.name if variable else "yes or no", _ANSWER)
+        variable: diagram.add_box(variable.name if variable else "yes or no", ANSWER_FILL)
         for variable in program.answers or [None]
     }
     for number, plan in enumerate(program.plans, 1):
         for step in plan:
             label = [f"alternative {number}"] if len(program.plans) > 1 else []
-            diagram._edge(add(step.values), ends[step.variable], label)
-    return diagram
-
-
-def draw_table_plans(program: RuleProgram) -> Diagram:
-    """Each plan is a chain of operators. A recursion shows as a loop through its working tables."""
-    diagram, tables = Diagram(), dict[Predicate, str]()
-
-    def table(predicate: Predicate) -> str:
-        if predicate not in tables:
-            tables[predicate] = diagram._node(show_predicate_table(predicate), _CONSTANT)
-        return tables[predicate]
-
-    def chain(plan: TablePlan, source: str | None, target: str) -> None:
-        for operator in plan:
-            node = diagram._node(operator_label(operator), _PLAIN)
-            if source is not None:
-                diagram._edge(source, node)
-            for inner in inner_plans(operator):
-                chain(inner, None, node)
-            if isinstance(operator, Solve):
-                diagram._edge(table(found_table(operator.literal.predicate, operator.given)), node, style="dashed")
-            elif isinstance(operator, Recall):
-                diagram._edge(table(operator.literal.predicate), node, style="dashed")
-            source = node
-        if source is not None:
-            diagram._edge(source, target)
-
-    plans, triggers = program.planned
-    end = diagram._node(", ".join(variable.name for variable in program.answers) or "yes or no", _ANSWER)
-    for plan in plans:
-        chain(plan, None, end)
-    for trigger in triggers:
-        chain(trigger.plan, table(trigger.source.predicate), table(trigger.head.predicate))
+            diagram.add_arrow(add(step.values), ends[step.variable], label)
     return diagram
 
 
@@ -127,8 +92,8 @@ def draw_proof(proof: Derivation) -> Diagram:
     def add(entity: str) -> str:
         if entity not in nodes:
             roles = [variable for variable, value in proof.bindings.items() if value == entity]
-            fill = _ANSWER if entity in proof.row else _PLAIN if roles else _CONSTANT
-            nodes[entity] = diagram._node(" = ".join([*roles, proof.entity_texts[entity]]), fill)
+            fill = ANSWER_FILL if entity in proof.row else PLAIN_FILL if roles else CONSTANT_FILL
+            nodes[entity] = diagram.add_box(" = ".join([*roles, proof.entity_texts[entity]]), fill)
         return nodes[entity]
 
     for entity in proof.row:
@@ -138,10 +103,12 @@ def draw_proof(proof: Derivation) -> Diagram:
         note = [fact.note] if fact.note else []
         if fact.triple:
             head, relation, tail = fact.triple
-            diagram._edge(add(head), add(tail), [proof.relation_texts[relation], premise_verdict(fact), *note], **style)
+            diagram.add_arrow(
+                add(head), add(tail), [proof.relation_texts[relation], premise_verdict(fact), *note], **style
+            )
         else:
             text = "; ".join([f"{premise_verdict(fact)}: {fact.text}", *note])
-            diagram._node(text, "white", color=style["color"], style="rounded,dotted")
+            diagram.add_box(text, "white", color=style["color"], style="rounded,dotted")
     _draw_evidence(diagram, proof, nodes)
     return diagram
 
@@ -153,10 +120,10 @@ def _draw_evidence(diagram: Diagram, proof: Derivation, nodes: dict[str, str]) -
         for (head, relation, tail), labels in zip(reason.facts, reason.labels, strict=True):
             for entity, label in ((head, labels[0]), (tail, labels[2])):
                 if entity not in nodes:
-                    nodes[entity] = diagram._node(label, "white", **_EVIDENCE_STYLE)
+                    nodes[entity] = diagram.add_box(label, "white", **_EVIDENCE_STYLE)
             if (head, relation, tail) not in drawn:
                 drawn.add((head, relation, tail))
-                diagram._edge(nodes[head], nodes[tail], [labels[1], "evidence"], **_EVIDENCE_STYLE)
+                diagram.add_arrow(nodes[head], nodes[tail], [labels[1], "evidence"], **_EVIDENCE_STYLE)
 
 
 def _label(lines: Sequence[str]) -> str:

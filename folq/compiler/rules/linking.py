@@ -10,9 +10,9 @@ from folq.compiler.conjuncts import Conjunct, Derived, Excluded, Leaf, Predicate
 from folq.compiler.rules.clauses import Clause, RuleSet, map_leaves, only
 from folq.compiler.rules.components import components
 from folq.errors import QuerySyntaxError, Span
-from folq.language.hints import ARITY
 from folq.language.printing import show_term
 from folq.language.syntax import Atom, Call, Constant, Equal, Name, Rule, Term, Variable, terms_of
+lazy from folq.language.hints import ARITY
 
 _FROM, _VIA, _TO = Variable("?From"), Variable("Via"), Variable("?To")
 

@@ -1,4 +1,4 @@
-"""Text to a program of either kind."""
+"""A query with rules, types, values or aggregates, in normal form."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -7,7 +7,7 @@ from attrs import frozen
 
 from folq.compiler.conjuncts import as_formula
 from folq.compiler.normal_form import normalise
-from folq.compiler.program import UNIONS, Program, answer_variables, compile_formula
+from folq.compiler.program import answer_variables
 from folq.compiler.rules.clauses import RuleSet
 from folq.compiler.rules.computed import mark_computed
 from folq.compiler.rules.demand import Trigger, procedure
@@ -15,8 +15,6 @@ from folq.compiler.rules.inlining import inline_small, inline_tests
 from folq.compiler.rules.linking import Catalog, NormalRule, link
 from folq.compiler.rules.operators import Solve, TablePlan, inner_plans, show_derived, show_table_plan
 from folq.compiler.rules.planner import Planner, Statistics
-from folq.errors import QuerySyntaxError, Span, check_choice
-from folq.language.parser import parse_source
 from folq.language.printing import show, show_rule
 from folq.language.syntax import (
     And,
@@ -29,7 +27,6 @@ from folq.language.syntax import (
     Parameter,
     Rule,
     Variable,
-    is_first_order,
     subformulas,
     terms_of,
 )
@@ -93,21 +90,6 @@ class RuleProgram:
 def query_plans(planner: Planner) -> list[TablePlan]:
     clauses = planner.rules.clauses[planner.rules.query]
     return [planner.plan(clause.body.literals, frozenset(), clause.columns) for clause in clauses]
-
-
-@bounded_recursion()
-def compile_text(text: str, union: str = "dnf", shared: Sequence[Rule] = ()) -> Program | RuleProgram:
-    """`shared` are rules that come before the text's own."""
-    check_choice("union", union, UNIONS)
-    own, formula = parse_source(text)
-    if formula is None:
-        end = len(text.rstrip())
-        hint = "Write it after the last rule's semicolon."
-        raise QuerySyntaxError("the rules are not followed by a query", Span(text, end, end + 1), hint)
-    answers = answer_variables(formula)
-    if not own and not shared and is_first_order(formula):
-        return compile_formula(formula, answers, union)
-    return compile_rules(formula, answers, (*shared, *own), union)
 
 
 def compile_rules(formula: Formula, answers: tuple[Variable, ...], rules: Sequence[Rule], union: str) -> RuleProgram:

@@ -118,7 +118,14 @@ class RuleExecutor:
             notes.append(f"approximate: {scored.why_approximate}")
         has_absences = self._firm_rules is not None
         prover = RuleProver(
-            self._resolution.rules, graph, graph.extent, model, self._request.beam, has_absences, scored.prove
+            self._resolution.rules,
+            graph,
+            graph.extent,
+            graph.entity_types,
+            model,
+            self._request.beam,
+            has_absences,
+            scored.prove,
         )
         return Result(self._program.columns, rows, tuple(notes), top.approximate, top.estimated_count, prover, computed)
 

@@ -34,6 +34,7 @@ from folq.engine.rules.tables import UNIT, Table
 from folq.engine.rules.tracing import START, TRACE, Check, Cost, Group, Tracer
 from folq.graph.graph import Extent, Graph
 from folq.graph.quantities import to_value
+from folq.graph.types import Types
 from folq.graph.values import cell_text, parse, value_text
 from folq.language.printing import show, show_term
 from folq.language.syntax import Atom, Call, Compare, Constant, Equal, Term, Variable
@@ -50,6 +51,7 @@ class RuleProver:
     rules: RuleSet
     graph: Graph
     extent: Extent
+    types: Types
     model: Model | None
     beam: int | None
     has_absences: bool
@@ -64,6 +66,8 @@ class RuleProver:
     @bounded_recursion()
     def __call__(self, values: Sequence[str], known: bool, count: int) -> list[Derivation]:
         graph = self.graph.as_of(self.extent)
+        if graph is not self.graph:
+            graph.entity_types = self.types
         row = dict(zip(self.rules.columns, values, strict=True))
         entities = {
             column: graph.entity_names.lookup([name])
