@@ -317,7 +317,7 @@ class TableEvaluator:
             blocks.append(groups.having(GROUP, groups[GROUP] + first))
             limits.ROWS.check(sum(own.size for own in blocks))
             first += block.size
-            size = 1 + block.size * _ROWS_AT_ONCE // max(2 * (self._work - work), _ROWS_AT_ONCE // 64)
+            size = 1 + block.size * _ROWS_AT_ONCE // max(2 * (self._work - work), 1 + _ROWS_AT_ONCE // 64)
         return stacked(blocks)
 
     def _aggregated_by_entity(self, operator: GroupBy, row: Table) -> Table:
