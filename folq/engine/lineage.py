@@ -146,9 +146,11 @@ class Lineage:
 
     def links_into(self, node: Project, claims: Claims) -> tuple[Ids, Links, Floats, Scores]:
         """For each link from a member of the source to a claim's entity: the claim, the link, and their two scores."""
-        # As an intersection, it is drawn from the source or from the entity's links, whichever are fewer.
-        meeting = Intersect((Project(Ref(_TARGET), node.slot, not node.inverse), node.source))
-        places, sources, scores = self.members(meeting, claims.bindings.fixing(_TARGET, claims.entities))
+        linked = node.source  # A lone source has the link, as the claims hold.
+        if not isinstance(linked, Anchor | Ref):
+            # An intersection is drawn from the source or from the entity's links, whichever are fewer.
+            linked = Intersect((Project(Ref(_TARGET), node.slot, not node.inverse), linked))
+        places, sources, scores = self.members(linked, claims.bindings.fixing(_TARGET, claims.entities))
         relations = self.traversal.directions(node, claims.rows)[claims.owners[places]]
         links = Links(sources, relations, claims.entities[places])
         return places, links, np.ones(len(places)) if self._stored is None else self._stored.confidences(links), scores
