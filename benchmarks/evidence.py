@@ -103,6 +103,8 @@ def main():
     options = parser.parse_args()
 
     whole = folq.load(options.data)
+    if len(whole.splits) == 1 and not options.model:
+        whole, _ = whole.split(0.1)  # So that there is something true to predict.
     graph = folq.load(whole.with_splits({"train": whole.facts("train")}))
     model = folq.load_model(options.model) if options.model else folq.train(graph)
     rng = random.Random(options.seed)

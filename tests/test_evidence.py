@@ -91,13 +91,14 @@ def test_a_mirrored_fact_is_cited_both_ways_and_told_once(world, fuzzy):
     assert len({frozenset(reason.facts) for reason in reasons}) == len(reasons)
 
 
-def test_a_similar_entity_has_the_fact_and_shares_what_is_cited(fuzzy):
-    graph = folq.load([(city, "time_zone", "Africa/Casablanca") for city in ("Meknes", "Rabat")])
-    graph.add([("Rabat", "city_in", "Morocco"), ("Lima", "city_in", "Morocco")])
-    (similar,) = [reason for reason in evidence(MEKNES, graph, fuzzy) if reason.rule is None]
-    words = r"Meknes is like Rabat, which city_in Morocco \(similarity [01]\.\d\d; each time_zone Africa/Casablanca\)"
+def test_without_a_path_a_similar_entity_has_the_fact_and_shares_what_is_cited(fuzzy):
+    shared = [("Meknes", "unheard of", "x"), ("Meknes", "speaks", "Arabic"), ("Rabat", "speaks", "Arabic")]
+    graph = folq.load([*shared, ("Rabat", "unheard of", "x"), *((c, "time_zone", "UTC") for c in ("Lima", "Rabat"))])
+    (similar,) = evidence(("Meknes", "time_zone", "UTC"), graph, fuzzy)
+    words = r"Meknes is like Rabat, which time_zone UTC \(similarity -?[01]\.\d\d; each speaks Arabic\)"
     assert re.fullmatch(words, similar.text)
-    assert set(similar.facts) == set(graph.triples()) - {("Lima", "city_in", "Morocco")}
+    assert set(similar.facts) == {("Rabat", "time_zone", "UTC"), *shared[1:]}
+    assert similar.rule is None
 
 
 def test_a_prediction_with_nothing_behind_it_says_so(fuzzy):

@@ -14,7 +14,7 @@ from folq.graph.directions import directed, inverse, relation_of
 from folq.graph.edges import Edges
 from folq.graph.sets import Floats, Ids, Sets, distinct_rows
 
-_MOST_REASONS, _MOST_SHARED = 4, 3
+_MOST_PATHS, _MOST_SHARED = 4, 3
 _LEAST_SHARE = 0.05  # Of the strongest path's strength.
 _EDGES_PER_STEP = 1 << 15  # This bounds the time that a hub takes.
 _PEERS_COMPARED = 256
@@ -55,14 +55,12 @@ class EvidenceFinder:
         """For an absent fact of an undirected relation, best first."""
         if self._relations[directed(relation)] < 0:
             return []
-        paths = [path.evidence for path in _strongest(self._paths(head, relation, tail))]
+        # A similar entity moves a score far less than a path does, so it is cited only where there is none.
+        if paths := _strongest(self._paths(head, relation, tail)):
+            return [path.evidence for path in paths[:_MOST_PATHS]]
         ends = (head, directed(relation), tail), (tail, directed(relation, backward=True), head)
         peers = [peer for end in ends if (peer := self._peer(*end))]
-        peers.sort(key=lambda peer: (not len(peer.shared), -peer.similarity))
-        if paths:  # Vectors alone are worth citing only where there is nothing else.
-            peers = [peer for peer in peers if len(peer.shared)]
-        found: list[Evidence] = [*paths, *peers[:1]]
-        return found[:_MOST_REASONS]
+        return [min(peers, key=lambda peer: (not len(peer.shared), -peer.similarity))] if peers else []
 
     def _rules(self, relation: int) -> dict[MinedRule, Floats]:
         """Those whose relations the graph has."""
