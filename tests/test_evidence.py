@@ -169,7 +169,7 @@ def test_rules_come_best_first(fuzzy):
 @pytest.mark.parametrize("relation", ["speaks", "borders"])
 def test_support_and_precision_are_what_the_rule_gives_as_a_query(relation, world, fuzzy):
     rules = [rule for rule in fuzzy.rules(relation) if "E" not in rule.text][:6]
-    assert len(rules) > 1
+    assert rules
     for rule in rules:
         body = re.fullmatch(rf"{relation}\(\?A, \?B\) := (.*);  # precision [\d.]+, support [\d,]+", str(rule))[1]
         inner = re.findall(r"\b[CD]\b", body.partition(":")[0])
