@@ -251,7 +251,8 @@ def test_the_command_shows_reasons(fuzzy, tmp_path, capsys):
     assert all(word in shown for word in ("V = ", "weakest link", "approximate"))
     assert main([*ask, "--format", "json"]) == 0
     (row,) = json.loads(capsys.readouterr().out)
-    assert np.prod([fact["score"] for fact in row["why"]["facts"]]) == pytest.approx(row["score"], rel=1e-4)
+    assert np.prod([fact["score"] for fact in row["why"]["facts"]]) == pytest.approx(row["why"]["score"])
+    assert row["why"]["score"] <= row["score"] + 1e-6
     assert main([*ask, "--format", "json", "--min-score", "1"]) == 0
     assert json.loads(capsys.readouterr().out) == []
 
