@@ -7,8 +7,6 @@ times: the kernel's additions and multiplications at the first rate, and the byt
 Comparisons, selections and writes count as free.
 """
 
-from unittest.mock import patch
-
 import numpy as np
 import torch
 from timing import random_graph, side_by_side
@@ -20,7 +18,7 @@ import folq
 from folq.backends.devices.hardware import has_fast_bf16
 from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.vectors import products_with
-from folq.backends.fuzzy.walks import describe_candidates
+from folq.backends.fuzzy.walks import choose_candidates
 from folq.backends.registry import backend_class
 from folq.evaluation.ranking import filtered_ranks
 from folq.evaluation.splits import learnable
@@ -103,13 +101,15 @@ def distances(machine, name):
 
 
 def walks(machine, graph):
-    """They read two numbers for each entity and a vector for each candidate. The walking itself counts as free."""
+    """They read each entity's rough log odds twice. The walking itself counts as free."""
     backend, edges = folq.train(graph, steps=1, validate=False, progress=False).backend, learnable(graph).edges("train")
-    with patch("folq.backends.fuzzy.features.describe_candidates", wraps=describe_candidates) as kernel:
-        rows = FeatureExtractor(backend, edges).describe(edges.group_sources[:256], edges.group_relations[:256])
-    size = 2 * rows.log_shares.nbytes + len(rows.candidates) * backend.entity_vectors[0].nbytes
+    extractor = FeatureExtractor(backend, backend.calibrator.features, edges)
+    rows = edges.group_sources[:256], edges.group_relations[:256]
+    odds, wanted = extractor.scores(*rows, 1).numpy() - 20, np.full(256, 128)
     machine.report(
-        "fuzzy: rule walks for 256 sources on world", lambda: describe_candidates(*kernel.call_args.args), size=size
+        "fuzzy: rule walks for 256 sources on world",
+        lambda: extractor.walk(choose_candidates, *rows, odds, 0.0, -7.0, wanted),
+        size=2 * odds.nbytes,
     )
 
 

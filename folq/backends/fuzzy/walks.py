@@ -35,6 +35,7 @@ MOST_REACH = 6  # The last channel of nearness takes walks of five steps and of 
 HUB = 100  # Nearness does not pass through an entity with more links: it would cost much and say little.
 IMPOSSIBLE = -1e4
 """The log odds of a link that is not to be predicted."""
+_AMPLE_ARRIVALS = 128
 _BINS, _BINS_PER_UNIT = 512, 16
 
 
@@ -307,9 +308,11 @@ def measure_exposure(graph: Any, sizes: Any, relations: Any, steps: Any, example
     """
     sources, firsts, counts = examples
     for rule in prange(len(steps)):
-        tries = min(walks, 32 + 4 * counts[rule])
-        read, rows = np.zeros(LONGEST_RULE), 0.0
-        for i in range(tries):
+        read, rows, tries = np.zeros(LONGEST_RULE), 0.0, 0
+        for i in range(min(walks, 32 + 4 * counts[rule])):
+            if out[rule, 1] >= _AMPLE_ARRIVALS:
+                break
+            tries += 1
             source = sources[firsts[rule] + i % counts[rule]]
             share = 1 / _group(graph, source, relations[rule])[1]
             rows += share
@@ -329,10 +332,11 @@ def measure_exposure(graph: Any, sizes: Any, relations: Any, steps: Any, example
                 elif entity in (source, own_target):  # A fact is no evidence for itself.
                     paths = 0
                     break
-            scale = counts[rule] / tries
-            out[rule, 0] += scale * paths * share
-            out[rule, 1] += scale * (paths > 0)
-            out[rule, 2] += scale * paths * back * share
+            out[rule, 0] += paths * share
+            out[rule, 1] += paths > 0
+            out[rule, 2] += paths * back * share
+        for measure in range(MEASURES):
+            out[rule, measure] *= counts[rule] / tries
         for depth in range(LONGEST_RULE):
             if steps[rule, depth] >= 0:
                 out[rule, MEASURES] += min(read[depth] / rows, sizes[steps[rule, depth]])

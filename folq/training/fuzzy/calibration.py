@@ -19,7 +19,10 @@ _RATE, _DECAY, _RELATION_DECAY = 0.02, 0.3, 1.0
 _BETA2, _WARMUP_STEPS = 0.99, 20
 _AMPLE_LINKS = 5000
 _LINKS_PER_STEP, _HIDDEN_PER_STEP = 1024, 256
-_PASSES, _PASSES_OF_ONE_FOLD = 6, 16  # Over the hidden links. With more it learns the truly missing ones by heart, as false.
+_PASSES, _PASSES_OF_ONE_FOLD = (
+    6,
+    16,
+)  # Over the hidden links. With more it learns the truly missing ones by heart, as false.
 _ROUNDS = 3
 _LATE = 0.5
 _LEAST_STEPS = 100
