@@ -46,12 +46,12 @@ def command(label, program, *arguments, lines=()):
 def train_and_save(graph, name, steps, scratch):
     from folq.training import checkpoints
     from folq.training.embedding import learner
+    from folq.training.fuzzy import finishing
     from folq.training.fuzzy import learner as fuzzy_learner
-    from folq.training.fuzzy import trainer as fuzzy_trainer
 
     module, owner = (fuzzy_recipe, fuzzy_learner.VectorLearner) if name == "fuzzy" else (recipes, learner.Learner)
     minutes, step, times = module.default_minutes(graph), owner.step, []
-    budget.STEPS_PER_MINUTE, checkpoints._FIRST_AFTER, fuzzy_trainer._CALIBRATED_SCORES = steps / minutes, 0, 1
+    budget.STEPS_PER_MINUTE, checkpoints._FIRST_AFTER, finishing._CALIBRATED_SCORES = steps / minutes, 0, 1
     recipes._LEAST_MINUTES_FOR_TEACHER = float("inf")
 
     def timed_step(*arguments):

@@ -1,18 +1,21 @@
 """The network that turns features into the log odds that an absent link is true."""
 
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding, linear
 
 from folq.backends.fuzzy.feature_names import FROM_VECTORS, FeatureNames
-from folq.backends.fuzzy.features import LinkFeatures
+from folq.backends.fuzzy.features import LEAST_CHANNEL, LinkFeatures
 
 _RELATION_WIDTH, _ROLE_HIDDEN = 8, 16
 _LINKS_AT_ONCE = 1 << 12  # Their hidden layer stays in a CPU's cache. A hub has a hundred times as many.
 _FURTHEST = 6.0  # Standard deviations. The network has seen nothing beyond.
-_FIRST_SLOPE, _FIRST_GAIN, _FIRST_OFFSET = 0.5, 6.0, -3.0
+_FIRST_SLOPE, _FIRST_GAIN, _FIRST_OFFSET, _FIRST_TRUST = 0.5, 6.0, -3.0, 0.7
+_SURENESS = 8.0
 _PACE = 3.0  # The few numbers that weigh whole terms have further to go than a network's weights.
 _TEXT_SLOPE, _TELLING_TEXT_SCORE = 1.5, 9.0
 
@@ -61,7 +64,8 @@ class Calibrator(nn.Module):
         """In the rough estimate, of the score, of the strength and of having vectors; then of the first guess."""
         self._from_vectors = [[name in FROM_VECTORS for name in names] for names in (features.end, features.pair)]
         ends, pairs = self._from_vectors
-        self.network[0].weight.data[:, np.flatnonzero(2 * ends + pairs).tolist()] = 0
+        # They count for nothing until it has learned that they should.
+        self._first_layer.weight.data[:, np.flatnonzero([*ends, *ends, *pairs]).tolist()] = 0
         self._text_score = features.pair.index("text_score") if "text_score" in features.pair else None
         if self._text_score is not None:
             self.text_weight = nn.Parameter(torch.ones(()))
@@ -89,6 +93,10 @@ class Calibrator(nn.Module):
         correction: Tensor = self.role(self.role_scale(roles))[..., 0]
         return _FIRST_OFFSET + _log_missing(roles, self.features.role) / 2 + correction
 
+    @property
+    def _first_layer(self) -> nn.Linear:
+        return cast(nn.Linear, self.network[0])
+
     def _log_odds(self, links: LinkFeatures) -> Tensor:
         names = self.features.end
         has_vectors = links.ends[..., names.index("has_vector")].prod(1, keepdim=True)
@@ -96,20 +104,26 @@ class Calibrator(nn.Module):
         ends = self.end_scale(links.ends).mul_(end_gates[:, None])
         pairs = self.pair_scale(links.pairs).mul_(pair_gates)[:, None].expand(-1, 2, -1)
         inputs = torch.cat([ends, ends.flip(1), pairs], 2)
-        first, width = self.network[0], inputs.shape[2]
-        by_relation = nn.functional.linear(self.relations, first.weight[:, width:], first.bias)
-        hidden = nn.functional.linear(inputs, first.weight[:, :width]) + nn.functional.embedding(
-            links.relations, by_relation
-        )
-        corrections: Tensor = self.network[1:](hidden)[..., 0]
+        for_inputs, for_relations = self._first_layer.weight.split([inputs.shape[2], _RELATION_WIDTH], 1)
+        by_relation = linear(self.relations, for_relations, self._first_layer.bias)
+        hidden = linear(inputs, for_inputs) + embedding(links.relations, by_relation)
+        for layer in islice(self.network, 1, None):
+            hidden = layer(hidden)
+        return (self._first_guess(links, has_vectors) + hidden[..., 0]).mean(1)
 
+    def _first_guess(self, links: LinkFeatures, has_vectors: Tensor) -> Tensor:
+        """[links, 2]: the targets that each end lacks, shared out by the rules and, on trust, by the vectors."""
+        names = self.features.end
         chance = links.ends[..., names.index("log_rule_chance")].exp()
         if self._text_score is not None:
             chance = chance + (_TEXT_SLOPE * (links.pairs[:, self._text_score, None] - _TELLING_TEXT_SCORE)).sigmoid()
         by_rules = (chance + 1e-3).log()
-        by_both = (chance - 0.99e-4 + links.ends[..., names.index("log_share")].exp()).log()
-        trust = has_vectors * (0.7 + _PACE * self.term_weights[3])
-        return (_log_missing(links.ends, names) + by_rules + trust * (by_both - by_rules) + corrections).mean(1)
+        share = links.ends[..., names.index("log_share")].exp()
+        by_both = (chance - 0.99 * LEAST_CHANNEL + share).log()
+        trust = has_vectors * (_FIRST_TRUST + _PACE * self.term_weights[3])
+        guess = _log_missing(links.ends, names) + by_rules + trust * (by_both - by_rules)
+        # A rule that is nearly always right needs no share.
+        return torch.logaddexp(guess, _SURENESS * links.ends[..., names.index("log_best_precision")])
 
 
 def _log_missing(features: Tensor, names: list[str]) -> Tensor:

@@ -24,8 +24,8 @@ from folq.graph.edges import Edges
 from folq.graph.sets import Ids
 
 _SCRATCH_ENTITIES = 1 << 22  # Over all threads. Each takes 172 bytes.
-_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 21, 8
-_LEAST_CHANNEL = 1e-4
+_CELLS_AT_ONCE, _FEWEST_ROWS_AT_ONCE = 1 << 21, 16
+LEAST_CHANNEL = 1e-4
 
 
 class Links(NamedTuple):
@@ -123,7 +123,7 @@ class FeatureExtractor:
         ends: Columns = dict(zip((*ROLE, *NORMALISERS), by_name, strict=True))  # Each is [2, links].
 
         found = torch.from_numpy(channels).T.contiguous()
-        logs = (found + _LEAST_CHANNEL).log_()
+        logs = (found + LEAST_CHANNEL).log_()
         of_ends, of_pairs = logs.split([2 * len(END_CHANNELS), len(PAIR_CHANNELS)])
         of_ends = of_ends.unflatten(0, (2, len(END_CHANNELS))).transpose(0, 1)
         ends |= {f"log_{name}": column for name, column in zip(END_CHANNELS, of_ends, strict=True)}

@@ -19,8 +19,8 @@ class Plausibility:
         self._type_count = len(types)
         # An entity is without facts in training only if they are all missing. A table of nodes may list any number.
         degrees = np.bincount(edges.group_sources, edges.groups.counts, edges.entity_count)
-        expected = 1 + _MISSING_SHARE * np.count_nonzero(degrees == 1)
-        share = min(1, expected / max(1, np.count_nonzero(degrees == 0)))
+        unlinked, nearly = np.bincount(degrees.astype(np.int64), minlength=2)[:2].tolist()
+        share = min(1, (1 + _MISSING_SHARE * nearly) / max(1, unlinked))
         self._unlinked = np.where(degrees == 0, np.log(share), 0).astype(np.float32)
         self._penalties = ArrayCache(_CACHE_MEGABYTES)
 

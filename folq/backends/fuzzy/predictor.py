@@ -24,10 +24,16 @@ class PathRules(NamedTuple):
 
     def both_ways(self) -> PathRules:
         """With each rule also as the other end of its relation walks it, and sorted."""
-        mirrored = inverse(self.relations), reverse(self.steps), np.roll(self.weights, WEIGHTS, 1), self.support
-        rules = PathRules(*map(np.concatenate, zip(self, mirrored, strict=True)))
-        order = np.lexsort((*rules.steps.T[::-1], rules.relations))
-        return PathRules(*(field[order] for field in rules))
+        rules = PathRules(
+            np.concatenate([self.relations, inverse(self.relations)]),
+            np.concatenate([self.steps, reverse(self.steps)]),
+            np.concatenate([self.weights, np.roll(self.weights, WEIGHTS, 1)]),
+            np.concatenate([self.support, self.support]),
+        )
+        return rules.take(np.lexsort((*rules.steps.T[::-1], rules.relations)))
+
+    def take(self, places: Ids) -> PathRules:
+        return PathRules(self.relations[places], self.steps[places], self.weights[places], self.support[places])
 
 
 def reverse(steps: Ids) -> Ids:

@@ -12,6 +12,7 @@ from folq.backends.fuzzy.calibrator import Calibrator
 from folq.graph.directions import relation_of
 from folq.graph.sets import Floats
 from folq.training.fuzzy.examples import Examples
+from folq.training.fuzzy.folds import Folds
 from folq.training.optimisers import Adam
 from folq.training.progress import Stage
 
@@ -19,12 +20,11 @@ _RATE, _DECAY, _RELATION_DECAY = 0.02, 0.3, 1.0
 _BETA2, _WARMUP_STEPS = 0.99, 20
 _AMPLE_LINKS = 5000
 _LINKS_PER_STEP, _HIDDEN_PER_STEP = 1024, 256
-_PASSES, _PASSES_OF_ONE_FOLD = (
-    6,
-    16,
-)  # Over the hidden links. With more it learns the truly missing ones by heart, as false.
-_ROUNDS = 3
-_LATE = 0.5
+_PASSES, _PASSES_OF_ONE_FOLD = 6, 16
+"""Over the hidden links. A truly missing fact is unmarked in every fold, and more passes would learn it as false."""
+_ROUNDS = 3  # Each finds anew which links are worth drawing.
+_LATEST_VECTORS = 0.5
+_FOCUS_WEIGHT = 3.0
 _LEAST_STEPS = 100
 
 
@@ -32,16 +32,16 @@ _LEAST_STEPS = 100
 def calibrate(
     calibrator: Calibrator,
     examples: Examples,
-    missing: Floats,
-    unmarked: Floats,
+    folds: Folds,
     most_steps: int,
     rng: np.random.Generator,
     stage: Stage,
 ) -> int:
-    """`missing` and `unmarked` are as in `Folds`. Returns the number of steps that it took."""
+    """Returns the number of steps that it took."""
     first_fold = rng.integers(int(examples.with_vectors.sum()), size=10_000)
     _standardise(calibrator, examples.take(torch.from_numpy(first_fold)))
-    loss = _Loss(calibrator, missing, unmarked)
+    loss = _Loss(calibrator, folds.missing, folds.unmarked)
+    examples.weights[torch.from_numpy(folds.focused)[relation_of(examples.links.relations[:, 0])]] *= _FOCUS_WEIGHT
     networks = [parameter for parameter in calibrator.parameters() if parameter is not calibrator.relations]
     optimisers = (
         Adam(networks, _BETA2, _DECAY),
@@ -54,7 +54,7 @@ def calibrate(
     passes = _PASSES_OF_ONE_FOLD if examples.with_vectors.all() else _PASSES
     most_steps = min(most_steps, max(_LEAST_STEPS, passes * hidden // _HIDDEN_PER_STEP))
     # Only the first fold has vectors. The less of the whole it is, the later they come in.
-    vectors_from = (1 - (examples.is_hidden * examples.with_vectors).sum().item() / hidden) * _LATE
+    vectors_from = (1 - (examples.is_hidden * examples.with_vectors).sum().item() / hidden) * _LATEST_VECTORS
     step, progress, rounds = 0, 0.0, 0
     while progress < 1:
         if progress >= rounds / _ROUNDS:
@@ -92,7 +92,8 @@ class _Sampler:
         interest = np.where(is_hidden, 0, surprises.double().numpy() + 1e-12) ** 0.75
         interest = np.where(is_hidden, 0, interest + 0.1 * interest.mean())
         self._per_step = (_LINKS_PER_STEP - _HIDDEN_PER_STEP) * interest / max(interest.sum(), 1e-30)
-        self._per_step[is_hidden] = _HIDDEN_PER_STEP / is_hidden.sum()
+        weights = examples.weights.numpy()[is_hidden]
+        self._per_step[is_hidden] = _HIDDEN_PER_STEP * weights / weights.sum()
         self._cumulative = self._per_step.cumsum()
 
     def draw(self) -> Examples:

@@ -12,7 +12,7 @@ from folq.backends.fuzzy.features import FeatureExtractor, LinkFeatures
 from folq.backends.fuzzy.walks import sample_targets
 from folq.graph.directions import inverse, relation_of
 from folq.graph.edges import Edges
-from folq.graph.sets import Floats, Ids, Sets
+from folq.graph.sets import Floats, Ids
 from folq.training.fuzzy.folds import Fold
 
 _OTHER_ROWS_PER_ROW, _LEAST_OTHER_ROWS = 0.5, 100
@@ -119,7 +119,7 @@ def _chances(extractor: FeatureExtractor, sources: Ids, relations: Ids, scales: 
         scores = extractor.text.scores(sources, relations, 1.5)
         extractor.rule_out(scores.numpy(), sources, relations)
         chances += torch.softmax(scores, 1, out=scores).mul_(_BY_TEXT).numpy()
-    in_range: Sets = edges.groups_of_relation.take(inverse(relations))
+    in_range = edges.groups_of_relation.take(inverse(relations))
     owners, groups = in_range.pairs()
     popularity = edges.groups.counts[groups]
     per_fact = _BY_POPULARITY * scales / np.bincount(owners, popularity, len(sources)).clip(min=1)

@@ -35,19 +35,16 @@ class Folds:
         self.facts = np.concatenate([graph.facts("train"), held_out])
         """All that may be learned."""
         self._valid = graph.facts("valid")[:0] if len(held_out) else graph.facts("valid")
-        self._focused = focused
+        self._entity_count = len(graph.entities)
+        self.focused = focused
+        self.wanted = focused if focused.any() else ~focused
+        """The relations that the later folds hide facts of."""
         self._sizes, valid_sizes = (np.bincount(f[:, 1], minlength=len(focused)) for f in (self.facts, self._valid))
         self._valid_ratios = valid_sizes / np.maximum(self._sizes, 1)
         self._shares = np.where(focused, 1 / FOLDS, min(1 / FOLDS, _MOST_HIDDEN / len(self.facts)))
         rng = np.random.default_rng([seed, FOLDS])
-        lots, self._is_wholesale = _draw_lots(self.facts, len(graph.entities), len(focused), rng)
-        twins = find_twins(self.facts)
-        firsts = np.minimum(twins, np.arange(len(twins)))
-        has_twin = twins != np.arange(len(twins))
-        # A mirror or inverse mostly goes along. It stays as often as the graph shows facts that have lost theirs.
-        lonely = np.bincount(self.facts[:, 1], ~has_twin, len(focused)) / np.maximum(self._sizes, 1)
-        alone = np.clip(2 * lonely / _LEAST_MISSING, *_HIDDEN_ALONE)[self.facts[:, 1]]
-        is_parted = has_twin & (rng.random(len(twins)) < alone)[firsts]
+        lots, self._is_wholesale = _draw_lots(self.facts, self.index(self.facts), rng)
+        firsts, is_parted = _part_twins(self.facts, rng)
         self._lots = np.where(is_parted, lots, lots[firsts])
 
         if _is_representative(valid_sizes, self._sizes):
@@ -70,9 +67,11 @@ class Folds:
         """The part of `missing` that is not in `valid`."""
         return np.maximum(self.missing - self._valid_ratios, _LEAST_MISSING / 2)
 
+    def index(self, facts: Ids) -> Edges:
+        return Edges(facts, self._entity_count, len(self._sizes))
+
     def later(self, number: int) -> Fold:
-        """With a focus, the later folds hide only its facts."""
-        wanted = self._focused if self._focused.any() else ~self._focused
+        wanted = self.wanted
         is_hidden = ((self._lots * FOLDS).astype(np.int64) == number) & wanted[self.facts[:, 1]]
         fold = self._fold(is_hidden, is_hidden)
         return Fold(fold.stored, fold.hidden[wanted[fold.hidden[:, 1]]], np.where(wanted, fold.ratios, 0))
@@ -94,12 +93,11 @@ def _is_representative(valid_sizes: Ids, sizes: Ids) -> bool:
     return bool(is_ample and np.count_nonzero(is_due & (valid_sizes == 0)) <= 0.1 * np.count_nonzero(is_due))
 
 
-def _draw_lots(facts: Ids, entities: int, relations: int, rng: np.random.Generator) -> tuple[Floats, Mask]:
+def _draw_lots(facts: Ids, edges: Edges, rng: np.random.Generator) -> tuple[Floats, Mask]:
     """A uniform number for each fact, which some whole groups share; and whether it is in one of those."""
     heads, kinds, tails = facts.T
     lots, is_wholesale = rng.random(len(facts)), np.zeros(len(facts), bool)
-    edges, sizes = Edges(facts, entities, relations), np.bincount(kinds, minlength=relations)
-    counts = edges.groups.counts
+    sizes, counts = np.bincount(kinds), edges.groups.counts
     chances = _WHOLE_GROUPS * ((counts - 2) / _LARGE_GROUP).clip(0, 1)
     chances[counts > _LARGEST_GROUP_SHARE * sizes[relation_of(edges.group_relations)]] = 0
     is_whole, group_lots = rng.random(len(counts)) < chances, rng.random(len(counts))
@@ -108,3 +106,15 @@ def _draw_lots(facts: Ids, entities: int, relations: int, rng: np.random.Generat
         lots = np.where(is_whole[groups], group_lots[groups], lots)
         is_wholesale |= is_whole[groups]
     return lots, is_wholesale
+
+
+def _part_twins(facts: Ids, rng: np.random.Generator) -> tuple[Ids, Mask]:
+    """The place of each fact or of its mirror or inverse, whichever is first; and whether the two go missing apart.
+
+    They do so the more often, the more facts of the relation have lost theirs already.
+    """
+    places, kinds, twins = np.arange(len(facts)), facts[:, 1], find_twins(facts)
+    lonely = np.bincount(kinds, twins == places)[kinds] / np.bincount(kinds)[kinds]
+    is_apart = rng.random(len(facts)) < np.clip(2 * lonely / _LEAST_MISSING, *_HIDDEN_ALONE)
+    firsts = np.minimum(twins, places)
+    return firsts, (twins != places) & is_apart[firsts]

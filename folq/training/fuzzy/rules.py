@@ -87,8 +87,8 @@ def mine_rules(
     kept = _best_of_each(owners, np.where(credit >= 0.3, credit / shares, 0), shares, 1)
     support = np.round(support * (np.bincount(facts[:, 1], minlength=len(tried))[owners] / tried[owners]))
     progress(1)
-    rules = directed(owners), steps, np.hstack(weights).astype(np.float32), support.astype(np.int64)
-    return PathRules(*(field[kept] for field in rules)).both_ways()
+    rules = PathRules(directed(owners), steps, np.hstack(weights).astype(np.float32), support.astype(np.int64))
+    return rules.take(kept).both_ways()
 
 
 def choose_reach(edges: Edges) -> int:
@@ -120,7 +120,7 @@ def _choose_examples(facts: Ids, most: int, focused: Mask, rng: np.random.Genera
     turns = np.arange(len(facts)) - facts[:, 1].searchsorted(facts[:, 1])
     quota = np.bincount(turns).cumsum().searchsorted(most, side="right")
     kept = turns < np.where(focused, _MOST_EXAMPLES, np.clip(quota, _LEAST_EXAMPLES, _MOST_EXAMPLES))[facts[:, 1]]
-    return facts[kept][turns[kept].argsort(kind="stable")], np.count_nonzero(turns < _FEWEST_IN_HASTE)
+    return facts[kept][turns[kept].argsort(kind="stable")], int(np.sum(turns < _FEWEST_IN_HASTE))
 
 
 def _search(
@@ -204,4 +204,5 @@ def _best_of_each(owners: Ids, values: Floats, costs: Floats, budget: float) -> 
     order = np.lexsort((-values, owners))
     spent = np.append(0, costs[order].cumsum())
     before = spent[owners[order].searchsorted(owners[order])]
-    return np.sort(order[(spent[1:] - before <= budget) & (values[order] > 0)])
+    best: Ids = order[(spent[1:] - before <= budget) & (values[order] > 0)]
+    return np.sort(best)

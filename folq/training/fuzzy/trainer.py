@@ -1,7 +1,6 @@
 """A run for the fuzzy backend: path rules and vectors without the first fold, then with it, then the calibrator."""
 
 import copy
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -12,13 +11,10 @@ from folq.backends.devices.hardware import seeded
 from folq.backends.devices.process_group import current_group
 from folq.backends.devices.tensors import as_rows
 from folq.backends.fuzzy.backend import Fuzzy
-from folq.backends.fuzzy.calibrator import Calibrator
 from folq.backends.fuzzy.feature_names import LATEST, WITH_TEXT
-from folq.backends.fuzzy.features import FeatureExtractor
 from folq.backends.fuzzy.predictor import Learned
 from folq.backends.fuzzy.vectors import product
 from folq.backends.model import Model
-from folq.backends.text.store import EntityTexts, TextStore
 from folq.errors import ModelError
 from folq.evaluation.protocol import held_out_queries, metrics_of, ranks_of
 from folq.graph.edges import Edges
@@ -26,10 +22,9 @@ from folq.graph.graph import Graph
 from folq.graph.sets import Ids
 from folq.training.budget import Budget, least_steps
 from folq.training.checkpoints import State
-from folq.training.fuzzy.calibration import calibrate
 from folq.training.fuzzy.counting import count
-from folq.training.fuzzy.examples import Examples, draw_examples
-from folq.training.fuzzy.folds import FOLDS, Folds
+from folq.training.fuzzy.finishing import Finisher
+from folq.training.fuzzy.folds import Folds
 from folq.training.fuzzy.learner import VectorLearner
 from folq.training.fuzzy.recipe import FuzzyRecipe, default_minutes, default_recipe, step_seconds
 from folq.training.fuzzy.rules import choose_reach
@@ -44,9 +39,6 @@ _SCORES_PER_VALIDATION = 1 << 24
 _RULES_SHARE, _VECTORS_SHARE = 0.08, 0.55  # Of the run.
 _BEFORE_FIRST_FOLD = 0.8  # Of the vectors' steps.
 _RESTART = 0.7  # The learning rate then goes back to where it was this far through.
-_AMPLE_HIDDEN = 1500  # With so many in the first fold, examples without vectors would only dilute it.
-_CALIBRATED_SCORES = 1 << 30  # At most, and as many again for each minute.
-_LEAST_CALIBRATED_ROWS, _LEAST_CALIBRATED_SCORES = 4000, 1 << 27  # Whichever is less work.
 
 
 def plan(graph: Graph, settings: Settings) -> tuple[FuzzyRecipe, Budget]:
@@ -65,7 +57,7 @@ def fit(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
         recipe = evolve(recipe, dim=run.resumed[0].sizes["dim"])  # An earlier release may have chosen another.
     graph, held_out = run.begin(graph, name, f"vectors of {recipe.dim}", _MOST_HELD_OUT)
     folds = Folds(graph, held_out, recipe.focused(len(graph.relations)), run.seed)
-    edges = _edges(graph, folds.first.stored)
+    edges = folds.index(folds.first.stored)
     if run.resumed:
         model = run.resumed[0]
     else:
@@ -76,7 +68,7 @@ def fit(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     trainer.keep_earlier()
 
     backend = cast(Fuzzy, model.backend)
-    learned, backend.calibrator = current_group().from_main(partial(_finish, backend, graph, recipe, folds, edges, run))
+    learned, backend.calibrator = current_group().from_main(Finisher(backend, recipe, folds, run).finish)
     if learned:
         learned.entity_vectors, learned.relation_vectors = backend.entity_vectors, backend.relation_vectors
         backend.take(learned)
@@ -88,20 +80,14 @@ def fit(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
     return run.finish(model)
 
 
-def _edges(graph: Graph, facts: Ids) -> Edges:
-    return Edges(facts, len(graph.entities), len(graph.relations))
-
-
-def _texts(store: TextStore | None) -> EntityTexts | None:
-    return store.of_known() if store else None
-
-
 def _with_rules(
     graph: Graph, name: str, recipe: FuzzyRecipe, folds: Folds, edges: Edges, held_out: Ids, run: Run
 ) -> Model:
     store = run.corpus.store(graph, run.device, run.reporter) if run.corpus else None
     stage, rng = run.stage("finding rules", _RULES_SHARE), np.random.default_rng(run.seed)
-    learned = count(edges, folds.first.stored, choose_reach(edges), recipe, rng, stage, _texts(store))
+    learned = count(
+        edges, folds.first.stored, choose_reach(edges), recipe, rng, stage, store.of_known() if store else None
+    )
     run.say(f"Found {len(learned.rule_steps) // 2:,} rules")
     sizes: dict[str, Any] = {"dim": recipe.dim, "hidden": recipe.hidden, "features": asdict(LATEST)}
     sizes |= {"rules": len(learned.rule_steps), "profiled": learned.profiles.shape[1]}
@@ -124,7 +110,7 @@ class _Trainer:
     def __init__(self, model: Model, graph: Graph, recipe: FuzzyRecipe, folds: Folds, edges: Edges, run: Run) -> None:
         self.model = model
         self._backend = cast(Fuzzy, model.backend).cpu()
-        self._graph, self._facts = graph, folds.facts
+        self._folds = folds
         self._turn = _BEFORE_FIRST_FOLD if len(folds.first.stored) < len(folds.facts) else 1.0
         self._learner = VectorLearner(
             edges, recipe, np.random.default_rng(run.seed), StepRng(run.seed, run.device), run.bf16
@@ -133,7 +119,7 @@ class _Trainer:
             state = run.resumed[1]["learner"]
             self._learner.restore(state, self._backend.entity_vectors, self._backend.relation_vectors)
         if self._backend.earlier:
-            self._learner.learn_from(_edges(graph, self._facts))
+            self._learner.learn_from(folds.index(folds.facts))
         self._take_vectors()
 
         seconds = step_seconds(recipe, edges.entity_count)
@@ -159,7 +145,7 @@ class _Trainer:
         if not self._backend.earlier:
             self._take_vectors()
             self.keep_earlier()
-            self._learner.learn_from(_edges(self._graph, self._facts))
+            self._learner.learn_from(self._folds.index(self._folds.facts))
         return self._learner.step(_RESTART + (1 - _RESTART) * (progress - self._turn) / (1 - self._turn))
 
     def keep_earlier(self) -> None:
@@ -194,67 +180,6 @@ class _Trainer:
     def _take_vectors(self) -> None:
         self._backend.entity_vectors = self._learner.entities.to("cpu", copy=True)
         self._backend.relation_vectors = self._learner.relations.to("cpu", copy=True)
-
-
-def _finish(
-    backend: Fuzzy, graph: Graph, recipe: FuzzyRecipe, folds: Folds, edges: Edges, run: Run
-) -> tuple[Learned | None, Calibrator]:
-    """The rules and profiles of all the facts, if the first fold hid any; and the calibrator."""
-    rng, reach = np.random.default_rng([run.seed, 1]), int(backend.reach)
-    names, texts = backend.calibrator.features, _texts(backend.texts)
-    learned = None
-    if backend.earlier:
-        stage = run.stage("finding rules in all the facts", _RULES_SHARE / (1 - _RULES_SHARE - _VECTORS_SHARE))
-        learned = count(_edges(graph, folds.facts), folds.facts, reach, recipe, rng, stage, texts)
-
-    parts = _first_examples(FeatureExtractor(backend.earlier or backend, names, edges, texts), folds, rng, run)
-    parts += _later_examples(backend, graph, recipe, folds, rng, run)
-    if any(part.is_hidden.any() for part in parts):
-        examples = Examples.concatenate(parts)
-        parts.clear()
-        stage = run.stage("calibrating", 0.97)
-        steps = calibrate(
-            backend.calibrator, examples, folds.missing, folds.unmarked, recipe.calibration_steps, rng, stage
-        )
-        run.say(f"Calibrated in {steps:,} steps on {examples.is_hidden.sum():,} hidden links, counting both directions")
-    return learned, backend.calibrator
-
-
-def _first_examples(extractor: FeatureExtractor, folds: Folds, rng: np.random.Generator, run: Run) -> list[Examples]:
-    entities = extractor.edges.entity_count
-    most_rows = _CALIBRATED_SCORES * (1 + run.budget.minutes) / entities  # A few steps must not end in an hour of this.
-    least_rows = min(_LEAST_CALIBRATED_ROWS, _LEAST_CALIBRATED_SCORES / entities)
-    stage = run.stage("scoring hidden links", 0.4)
-    parts = []
-    for part, rows, all_rows in draw_examples(extractor, folds.first, True, rng):
-        parts.append(part)
-        if stage(rows / min(most_rows, all_rows), rows / least_rows) >= 1:
-            break
-    return parts
-
-
-def _later_examples(
-    backend: Fuzzy, graph: Graph, recipe: FuzzyRecipe, folds: Folds, rng: np.random.Generator, run: Run
-) -> list[Examples]:
-    is_wanted = recipe.focused(len(graph.relations)) if recipe.focus else np.ones(len(graph.relations), bool)
-    hidden = np.count_nonzero(is_wanted[folds.first.hidden[:, 1]])
-    lacking = recipe.calibration_facts - hidden
-    wanted = min(FOLDS - 1, FOLDS * lacking // max(1, np.count_nonzero(is_wanted[folds.facts[:, 1]])))
-    if wanted < 1 or hidden >= _AMPLE_HIDDEN:
-        return []
-    stage = run.stage("hiding other facts", 0.4)
-    reach, names, texts = int(backend.reach), backend.calibrator.features, _texts(backend.texts)
-    parts = []
-    for number in range(1, wanted + 1):
-        fold = folds.later(number)
-        edges = _edges(graph, fold.stored)
-        facts = fold.stored[is_wanted[fold.stored[:, 1]]]
-        learned = count(edges, facts, reach, recipe, rng, lambda done: done, texts)
-        extractor = FeatureExtractor(learned, names, edges, texts)
-        parts += [part for part, _, _ in draw_examples(extractor, fold, False, rng)]
-        if stage(number / wanted) >= 1:
-            break
-    return parts
 
 
 def _missing_shares(graph: Graph, folds: Folds) -> dict[str, Any]:
