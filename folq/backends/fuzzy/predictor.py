@@ -21,19 +21,18 @@ class PathRules(NamedTuple):
     steps: Ids
     weights: NDArray[np.float32]
     support: Ids
+    precision: NDArray[np.float32]
 
     def both_ways(self) -> PathRules:
         """With each rule also as the other end of its relation walks it, and sorted."""
-        rules = PathRules(
-            np.concatenate([self.relations, inverse(self.relations)]),
-            np.concatenate([self.steps, reverse(self.steps)]),
-            np.concatenate([self.weights, np.roll(self.weights, WEIGHTS, 1)]),
-            np.concatenate([self.support, self.support]),
+        mirrored = self._replace(
+            relations=inverse(self.relations), steps=reverse(self.steps), weights=np.roll(self.weights, WEIGHTS, 1)
         )
+        rules = PathRules._make(np.concatenate([self[field], mirrored[field]]) for field in range(len(self)))
         return rules.take(np.lexsort((*rules.steps.T[::-1], rules.relations)))
 
     def take(self, places: Ids) -> PathRules:
-        return PathRules(self.relations[places], self.steps[places], self.weights[places], self.support[places])
+        return PathRules._make(field[places] for field in self)
 
 
 def reverse(steps: Ids) -> Ids:
@@ -54,6 +53,8 @@ class Learned(nn.Module):
     in a stored target. Then the same four from the other end."""
     rule_support: Tensor
     """About how many stored facts have such a path. It is 0 where a model of format 1 did not record it."""
+    rule_precision: Tensor
+    """As users are shown it: the share of stored facts among the pairs that it joins, whose head has the relation."""
     reach: Tensor
     """The most steps that nearness counts."""
     profiled: Tensor
@@ -72,6 +73,7 @@ class Learned(nn.Module):
         self.register_buffer("rule_steps", torch.empty(rules, LONGEST_RULE, dtype=torch.int64))
         self.register_buffer("rule_weights", torch.empty(rules, 2 * WEIGHTS))
         self.register_buffer("rule_support", torch.empty(rules, dtype=torch.int64))
+        self.register_buffer("rule_precision", torch.empty(rules))
         self.register_buffer("reach", torch.empty((), dtype=torch.int64))
         self.register_buffer("profiled", torch.empty(directions, dtype=torch.int64))
         self.register_buffer("profiles", torch.empty(2, profiled, profiled))

@@ -26,6 +26,7 @@ from folq.training.fuzzy.counting import count
 from folq.training.fuzzy.finishing import Finisher
 from folq.training.fuzzy.folds import Folds
 from folq.training.fuzzy.learner import VectorLearner
+from folq.training.fuzzy.precision import count_precision
 from folq.training.fuzzy.recipe import FuzzyRecipe, default_minutes, default_recipe, step_seconds
 from folq.training.fuzzy.rules import choose_reach
 from folq.training.loop import train_steps
@@ -39,6 +40,7 @@ _SCORES_PER_VALIDATION = 1 << 24
 _RULES_SHARE, _VECTORS_SHARE = 0.08, 0.55  # Of the run.
 _BEFORE_FIRST_FOLD = 0.8  # Of the vectors' steps.
 _RESTART = 0.7  # The learning rate then goes back to where it was this far through.
+_EDGES_PER_RULE_EXAMPLE = 2048  # Read to count the rules' precision.
 
 
 def plan(graph: Graph, settings: Settings) -> tuple[FuzzyRecipe, Budget]:
@@ -73,6 +75,8 @@ def fit(graph: Graph, name: str, recipe: FuzzyRecipe, run: Run) -> Model:
         learned.entity_vectors, learned.relation_vectors = backend.entity_vectors, backend.relation_vectors
         backend.take(learned)
         model.sizes["rules"] = len(learned.rule_steps)
+    work = _EDGES_PER_RULE_EXAMPLE * recipe.rule_examples
+    count_precision(backend, folds.index(folds.facts), work, np.random.default_rng(run.seed))
     if not len(held_out):
         backend.earlier = None
         model.sizes.pop("earlier_rules", None)
