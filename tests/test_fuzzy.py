@@ -151,7 +151,7 @@ def test_rules_are_found_and_their_evidence_counts_paths():
     facts = parents | {(a, "grandparent", d) for (a, _, b), (c, _, d) in product(parents, repeat=2) if b == c}
     graph = learnable(folq.load(sorted(facts)))
     grandparent, parent = (2 * graph.relation_names.ids[name] for name in ("grandparent", "parent"))
-    owners, steps, weights, support = rules_of(graph.edges())
+    owners, steps, weights, support, _ = rules_of(graph.edges())
     best = np.where(owners == grandparent, weights[:, 0], 0).argmax()
     assert steps[best].tolist() == [parent, parent, -1, -1, -1]
     assert weights[best, MEASURES] > 0.9
@@ -160,8 +160,8 @@ def test_rules_are_found_and_their_evidence_counts_paths():
     backend = folq.train(graph, steps=1, progress=False).backend
     chain = [parent, parent ^ 1, parent, parent, parent ^ 1]
     steps = np.array([chain[:length] + [-1] * (5 - length) for length in range(1, 6)])
-    own = PathRules(np.full(5, grandparent), steps, np.ones((5, 8), np.float32), np.ones(5, np.int64)).both_ways()
-    backend.rule_relations, backend.rule_steps, backend.rule_weights, _ = map(torch.tensor, own)
+    own = PathRules(np.full(5, grandparent), steps, np.ones((5, 8), np.float32), *np.ones((2, 5))).both_ways()
+    backend.rule_relations, backend.rule_steps, backend.rule_weights = map(torch.tensor, own[:3])
     links = np.zeros((len(graph.entities),) * 2)
     links[tuple(graph.facts()[graph.facts()[:, 1] == parent // 2][:, ::2].T)] = 1
     found, features = describe_all(
