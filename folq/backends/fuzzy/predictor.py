@@ -28,9 +28,11 @@ class PathRules(NamedTuple):
         mirrored = self._replace(
             relations=inverse(self.relations), steps=reverse(self.steps), weights=np.roll(self.weights, WEIGHTS, 1)
         )
-        rules = PathRules(*map(np.concatenate, zip(self, mirrored, strict=True)))
-        order = np.lexsort((*rules.steps.T[::-1], rules.relations))
-        return PathRules(*(field[order] for field in rules))
+        rules = PathRules._make(np.concatenate([self[field], mirrored[field]]) for field in range(len(self)))
+        return rules.take(np.lexsort((*rules.steps.T[::-1], rules.relations)))
+
+    def take(self, places: Ids) -> PathRules:
+        return PathRules._make(field[places] for field in self)
 
 
 def reverse(steps: Ids) -> Ids:
