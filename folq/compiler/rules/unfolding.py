@@ -36,7 +36,7 @@ class Obstacle(NamedTuple):
 
 def unfold(rules: RuleSet, answers: tuple[Variable, ...], union: str, for_embedding: bool) -> list[Part] | Obstacle:
     """Its rows are the union of the parts'. For an embedding, != and tests of an attribute are conditions too."""
-    for literal in rules.literals():
+    for literal in rules.literals(*reversed(rules.component_of)):  # The query's own first.
         if isinstance(literal, Aggregation):
             return Obstacle(f"compute `{literal.function}`", literal.span)
         if isinstance(literal, Derived) and rules.is_recursive(literal.predicate):
