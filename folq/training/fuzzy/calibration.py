@@ -52,8 +52,6 @@ def calibrate(
     # With few hidden links, a full fit would learn them by heart.
     rate = _RATE * min(1, (hidden / _AMPLE_LINKS) ** 0.5)
     passes = _PASSES_OF_ONE_FOLD if examples.with_vectors.all() else _PASSES
-    if "text_score" in calibrator.features.pair:  # It has more to learn, and ample links allow that.
-        passes *= max(1, hidden // _AMPLE_LINKS)
     most_steps = min(most_steps, max(_LEAST_STEPS, passes * hidden // _HIDDEN_PER_STEP))
     # Only the first fold has vectors. The less of the whole it is, the later they come in.
     vectors_from = (1 - (examples.is_hidden * examples.with_vectors).sum().item() / hidden) * _LATEST_VECTORS
