@@ -51,7 +51,9 @@ def compiled(case):
 
 
 def ask(case, backend):
-    return compiled(case).answer(case["graph"], trained(backend), params=json.loads(case.get("params", "{}")))
+    params = json.loads(case.get("params", "{}"))
+    # With no `min_score`, implausible predictions are left out.
+    return compiled(case).answer(case["graph"], trained(backend), params=params, min_score=-np.inf)
 
 
 def count_possible_rows(case):
@@ -82,7 +84,7 @@ def test_answers(case, backend):
         assert (", ".join(sorted("/".join(map(str, answer.values)) for answer in known)) or "none") == case["answers"]
     else:
         assert ("yes" if answers else "no") == case["answers"]
-    if case["graph"] is FILMS:  # With types, the fuzzy model rules some rows out.
+    if case["graph"] is FILMS:  # The possible rows are known only of a first-order query.
         assert list(answers) == sorted(answers, key=lambda answer: (not answer.known, -answer.score, answer.values))
         predictions = 0 if backend == "exact" else min(10, count_possible_rows(case) - len(known))
         assert len(answers) - len(known) == predictions
