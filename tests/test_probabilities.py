@@ -96,10 +96,16 @@ def test_folds_hide_each_fact_once_and_most_mirrors_with_it(world):
     assert 0.7 < paired / np.count_nonzero(find_twins(folds.facts) != np.arange(len(folds.facts))) < 0.95
 
 
-def test_some_entities_lose_a_relation_wholesale():
-    facts = [(f"drug{i}", "causes", f"effect{(i + j) % 400}") for i in range(200) for j in range(30)]
-    _, folds = folds_of(folq.load(facts))
-    assert sum(200 - len(np.unique(folds.later(number).stored[:, 0])) for number in range(FOLDS)) > 10
+def test_an_entity_that_lacks_a_relation_wholesale_may_have_its_common_targets():
+    rng = np.random.default_rng(0)
+    facts = [(f"drug{i}", "binds", f"gene{gene}") for i in range(450) for gene in rng.integers(50, size=2)]
+    facts += [(f"drug{i}", "causes", f"effect{effect}") for i in range(300) for effect in rng.integers(200, size=20)]
+    facts += [(f"drug{i}", "causes", "nausea") for i in range(260)]
+    graph = folq.load(facts)
+    model = folq.train(graph, steps=40, validate=False, progress=False)
+    unmeasured = graph.entity_names.lookup([f"drug{i}" for i in range(300, 450)])
+    rows = rows_of(model, graph, "causes", unmeasured)
+    assert np.median(rows[:, graph.entities.index("nausea")]) > max(0.005, 2 * np.median(rows))
 
 
 def test_a_valid_split_of_one_relation_changes_only_its_own_missing_share(world):

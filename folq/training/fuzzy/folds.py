@@ -58,7 +58,8 @@ class Folds:
             if not len(held_out):
                 held_out = choose_held_out(self.facts, rng, _MOST_HIDDEN)
             is_held_out = are_among(self.facts, held_out)
-            is_drawn = self._lots < (self._shares - is_held_out.mean())[self.facts[:, 1]]
+            shares = self._shares[self.facts[:, 1]]
+            is_drawn = self._lots < np.where(self._is_wholesale, shares, shares - is_held_out.mean())
             # Facts are always held out with their twins, so only some of those may be marked.
             self.first = self._fold(is_drawn | is_held_out, is_drawn | (is_held_out & ~is_parted))
 
