@@ -11,15 +11,13 @@ from predictors import WIDE, predicting
 from programs import ENTITIES, Drawer, World, graph_of, random_facts, rows_by_column, text_of
 
 import folq
-from folq.engine.rules import evaluator, fixpoint, store
+from folq.engine.rules import evaluator, fixpoint, store, tables
 from folq.language.parser import parse_source
 from folq.language.printing import show, show_rule
 
-SEED = 0
-
 
 def programs(seed, count, is_plain=False, longest=450):
-    rng = random.Random(f"{SEED} {seed}")
+    rng = random.Random(seed)
     while count:
         program = Drawer(rng, is_plain).program()
         if len(text := text_of(program)) > longest:  # The naive evaluator would take long.
@@ -37,6 +35,7 @@ def programs(seed, count, is_plain=False, longest=450):
 def test_programs_agree_with_a_naive_evaluator(is_cramped, monkeypatch):
     if is_cramped:  # So that tiny graphs take the paths of large ones.
         monkeypatch.setattr(evaluator, "_ROWS_AT_ONCE", 8)
+        monkeypatch.setattr(tables, "_MANY_ROWS", 1)
         monkeypatch.setattr(store, "FEW_ROWS", 2)
         monkeypatch.setattr(fixpoint, "FEW_ROWS", 2)
     partial = 0

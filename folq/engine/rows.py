@@ -65,8 +65,8 @@ def rank(
         new = new[scored.other_scores[new] >= LEAST_PLAUSIBLE]
     if len(new):
         room = DEFAULT_PREDICTIONS if selection.top is None else selection.top - len(old)
-        names = columns.name_order(scored.others[new])
-        new = new[np.lexsort([*names[::-1], -scored.other_scores[new]])][:room]
+        keys: list[Ids | Scores] = [-scored.other_scores[new], *columns.name_order(scored.others[new])]
+        new = new[np.lexsort(keys[::-1])][:room]
         if selection.order_by:
             new = new[columns.order(scored.others[new], scored.other_scores[new], selection.order_by)]
 

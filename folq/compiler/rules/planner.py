@@ -35,6 +35,7 @@ _COMPARISON, _STORED_TEST, _DERIVED_TEST, _NEGATION, _EQUATION, _AGGREGATE = 0.1
 _LINKED_RULE, _LINKED_GROUPS, _EQUAL_VALUES = 20.0, 50.0, 90.0
 _LEAST_PRODUCT, _ALL_GROUPS, _WHOLE_RULE = 100.0, 1e8, 1e9
 _NOT_READY = float("inf")
+_KEPT_BY_COMPARISON = 0.6
 
 
 class Statistics:
@@ -104,9 +105,10 @@ class Planner:
             case Atom() | Call() if len(pending) == 1:
                 return 1
             case Atom(_, head, tail) if head not in free or tail not in free:
-                return max(1, self.statistics.fan_out(literal, tail if head in free else head))
+                fan_out = self.statistics.fan_out(literal, tail if head in free else head)
+                return max(1, fan_out) * _share_kept(free, bound, pending)
             case Atom() | Call():
-                return _LEAST_PRODUCT + self.statistics.size(literal)
+                return _LEAST_PRODUCT + self.statistics.size(literal) * _share_kept(free, bound, pending)
             case Derived():
                 if not free:
                     return _DERIVED_TEST
@@ -178,6 +180,12 @@ def _solved(literal: LogicalLiteral, bound: Collection[Variable]) -> tuple[Varia
         if variable not in bound and all(own in bound for own in expression_variables(other)):
             return variable, other
     return None
+
+
+def _share_kept(new: Bound, bound: Bound, pending: Sequence[LogicalLiteral]) -> float:
+    """Of the rows that a join gives, by the comparisons that can be made once it has bound the `new` variables."""
+    compared = (literal.variables - bound for literal in pending if isinstance(literal, Compare))
+    return _KEPT_BY_COMPARISON if any(free and free <= new for free in compared) else 1
 
 
 def _equation_growth(literal: Equal | Compare, bound: Bound, pending: Sequence[LogicalLiteral]) -> float:

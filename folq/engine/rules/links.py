@@ -98,7 +98,7 @@ class PossibleLinks:
         self._sources_left -= count
         self._left_out += float(promises[order[count:]].sum())
         self.has_unscored_sources |= count < len(order)
-        return np.sort(order[:count])
+        return np.asarray(np.sort(order[:count]))
 
     def _predicted(
         self, sources: Ids, relation: int, promises: Floats, predictor: Predictor

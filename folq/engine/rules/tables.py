@@ -11,7 +11,7 @@ from folq.graph.sets import Ids, Mask, distinct
 from folq.language.syntax import Variable
 
 NO_IDS = np.empty(0, np.int64)
-_KEY_BITS, _LONG_RUN = 63, 8
+_KEY_BITS, _LONG_RUN, _MANY_ROWS = 63, 8, 256
 
 
 @frozen(eq=False)
@@ -64,7 +64,10 @@ class Table:
     def distinct(self, variables: Sequence[Variable]) -> Table:
         if not variables or self.size <= 1:
             return Table(min(self.size, 1), {variable: self[variable] for variable in variables})
-        packing = Packing.fitting(columns := [self[variable] for variable in variables])
+        columns = [self[variable] for variable in variables]
+        if self.size > _MANY_ROWS and any(map(_only_rises, columns)):  # As after a scan and the attributes of its rows.
+            return self.only(variables)
+        packing = Packing.fitting(columns)
         keys = distinct(packing.keys(columns))
         return Table(len(keys), dict(zip(variables, packing.columns(keys), strict=True)))
 
@@ -80,6 +83,10 @@ def stacked(tables: Sequence[Table]) -> Table:
         return tables[0] if tables else EMPTY
     columns = {variable: np.concatenate([table[variable] for table in tables]) for variable in tables[0].columns}
     return Table(sum(table.size for table in tables), columns)
+
+
+def _only_rises(column: Ids) -> bool:
+    return bool(column[1] > column[0] and (column[1:] > column[:-1]).all())
 
 
 def in_order(keys: NDArray[Any]) -> tuple[NDArray[Any], Ids]:
