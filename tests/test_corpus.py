@@ -50,7 +50,9 @@ def compiled(case):
 
 
 def ask(case, backend):
-    return compiled(case).answer(FILMS, trained(backend), params=json.loads(case.get("params", "{}")))
+    """With a `min_score`, implausible predictions are not left out."""
+    params = json.loads(case.get("params", "{}"))
+    return compiled(case).answer(FILMS, trained(backend), params=params, min_score=float("-inf"))
 
 
 def count_possible_rows(case):
