@@ -51,9 +51,9 @@ def compiled(case):
 
 
 def ask(case, backend):
+    """With a `min_score`, implausible predictions are not left out."""
     params = json.loads(case.get("params", "{}"))
-    # With no `min_score`, implausible predictions are left out.
-    return compiled(case).answer(case["graph"], trained(backend), params=params, min_score=-np.inf)
+    return compiled(case).answer(case["graph"], trained(backend), params=params, min_score=float("-inf"))
 
 
 def count_possible_rows(case):
