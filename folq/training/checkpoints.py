@@ -147,6 +147,8 @@ class Checkpoints:
             return model, contents["state"]
 
     def _differences(self, theirs: dict[str, Any]) -> str:
+        if "focus" not in theirs and theirs.get("model") == "fuzzy":  # Release 0.1.0 had another default batch size.
+            theirs = theirs | {"batch size": self.identity["batch size"]}
         theirs = {"time limit": self.identity["time limit"], "focus": []} | theirs  # Version 1 records neither.
         return "; ".join(
             f"it has a different {key}" if key in _DIGESTS else f"its {key} is {theirs.get(key)!r}, not {value!r}"

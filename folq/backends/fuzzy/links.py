@@ -100,7 +100,7 @@ class PredictedLinks:
             vectors = np.hstack([torch.nn.functional.normalize(self._extractor.table).numpy(), text.unit_topics])
         return EvidenceFinder(self._learned, vectors, self._stored, self._entities, self._relations)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def predict(self, sources: Ids, relations: Ids) -> Scores:
         """[rows, entities], in the model's ids and with no cache, for at most `rows_at_once` rows."""
         extractor, calibrator = self._extractor, self._calibrator

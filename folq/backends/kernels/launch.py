@@ -34,13 +34,16 @@ def kernel_threads() -> Iterator[int]:
     with _LAUNCH:
         threads = torch.get_num_threads()
         callers_threads = numba.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        wanted = min(threads, numba.config.NUMBA_NUM_THREADS)
+        if wanted != callers_threads:
+            numba.set_num_threads(wanted)
         if torch.get_num_threads() != threads:  # Starting numba's pool resets OpenMP's count, which torch shares.
             torch.set_num_threads(threads)
         try:
             yield threads
         finally:
-            numba.set_num_threads(callers_threads)
+            if wanted != callers_threads:
+                numba.set_num_threads(callers_threads)
 
 
 def _use_one_thread() -> None:
