@@ -6,7 +6,9 @@ Each fact of DATA gets a random confidence. Both sides load the facts once, unti
 every row's probability. ProbLog is stopped after SECONDS on a query, which is then left out. Times are processor time.
 """
 
+import os
 import signal
+import subprocess
 import sys
 from time import process_time
 
@@ -59,6 +61,7 @@ def ask_problog(facts, rules):
 
 
 def give_up(*_):
+    subprocess.run(["pkill", "-P", str(os.getpid())])  # ProbLog's compiler would go on alone, and fill the memory.
     raise TimeoutError
 
 

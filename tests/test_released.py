@@ -26,6 +26,7 @@ def test_a_model_gives_the_scores_that_it_gave(name):
         scores = {entity: score for entity, score, _ in rows}
         if model.name == "fuzzy":  # It has a new calibrator.
             assert {row.entity for row in found} == set(scores)
+            assert any(note.startswith("uncalibrated") for note in found.notes)
         else:
             assert {row.entity: row.score for row in found} == pytest.approx(scores, rel=1e-3, abs=1e-5)
         assert {row.entity for row in found if row.known} == {entity for entity, _, known in rows if known}

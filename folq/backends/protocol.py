@@ -66,6 +66,11 @@ class Backend:
     """Whether it can score names that it was not trained on."""
     has_beam = False
 
+    @property
+    def caveat(self) -> str:
+        """What a reader of any of its results should know, if anything."""
+        return ""
+
     def choose_evaluator[T](self, dense: Callable[[LinkBackend], T], neural: Callable[[QueryBackend], T]) -> T:
         """Hand itself to the one of the engine's evaluators that can run it."""
         raise NotImplementedError

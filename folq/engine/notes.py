@@ -17,12 +17,14 @@ _TYPES_SHOWN = 3
 
 def unseen_names(program: Program, ids: Sequence[int], graph: Graph, model: Model) -> Iterator[str]:
     if program.plans:
-        yield from unseen_entities(graph, model)
+        yield from model_caveats(graph, model)
     relations = (number for slot, number in zip(program.slots, ids, strict=True) if slot.is_relation)
     yield from unseen_relations(relations, graph, model)
 
 
-def unseen_entities(graph: Graph, model: Model) -> Iterator[str]:
+def model_caveats(graph: Graph, model: Model) -> Iterator[str]:
+    if model.backend.caveat:
+        yield model.backend.caveat
     if len(unseen := model.entity_alignment(graph).unseen):
         remedy = "judges them by their stored facts" if model.backend.is_inductive else "cannot predict them"
         if "text" in model.sizes:

@@ -50,7 +50,7 @@ def check_has_split(graph: Graph, split: str) -> None:
 
 def caveats(model: Model, split: str) -> list[str]:
     """What a reader should know of figures on that split."""
-    notes = []
+    notes = [model.backend.caveat] if model.backend.caveat else []
     if not model.seen:
         notes.append("This model does not record the facts that it learned from. Any of them here would flatter it.")
     if "missing_share" in model.training:

@@ -58,6 +58,12 @@ class Fuzzy(Learned, LinkBackend):
         if version == 1:
             from_format_1(sizes, tensors)
 
+    @property
+    def caveat(self) -> str:
+        if self.calibrator.term_weights.any():
+            return ""
+        return "uncalibrated: this model is unfinished, from release 0.1.0 or from too few facts; train it again"
+
     def before_held_out(self) -> Self:
         if self.earlier is None:
             return self

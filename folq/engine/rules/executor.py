@@ -20,7 +20,7 @@ from folq.engine.columns import Columns, ComputedColumns
 from folq.engine.confidences import StoredFacts
 from folq.engine.exact import Known
 from folq.engine.executor import Executor, Request, Result
-from folq.engine.notes import slips, unseen_entities, unseen_relations
+from folq.engine.notes import model_caveats, slips, unseen_relations
 from folq.engine.proofs import Prove
 from folq.engine.rows import Selection, rank
 from folq.engine.rules.counting import probabilities
@@ -137,7 +137,7 @@ class RuleExecutor:
             values: dict[Term, Ids] = dict(zip(self._columns, by_absence.T, strict=True))
             yield from denials_without_data(conjuncts, values, self._id_of, graph)
         if model is not None:
-            yield from unseen_entities(graph, model)
+            yield from model_caveats(graph, model)
             yield from unseen_relations(self._relations.tolist(), graph, model)
 
     def _id_of(self, name: Name, is_relation: bool) -> int:
