@@ -92,5 +92,8 @@ def test_de_morgan_changes_only_the_unions(world, cyle):
 
 
 def test_another_graph_is_refused(cyle):
-    with pytest.raises(folq.ModelError, match="never seen 1 of the graph's entities, such as 'Atlantis'"):
+    with pytest.raises(folq.ModelError, match="never seen any of the graph's facts"):
         folq.evaluate(cyle, [("Peru", "borders", "Atlantis")])
+    splits = {"train": [("Peru", "borders", "Atlantis")], "test": [("Atlantis", "borders", "Peru")]}
+    with pytest.raises(folq.ModelError, match="never seen 1 of the graph's entities, such as 'Atlantis'"):
+        folq.evaluate(cyle, folq.Graph.from_names(splits))

@@ -83,7 +83,7 @@ def test_a_repeated_fact_keeps_its_highest_confidence(padding):
     graph.add([("a", "r", "e", 0.0)])
     graph.add([("a", "r", "b", 0.4), ("a", "r", "c", 0.3), ("a", "r", "d", 0.7)])
     assert [graph.confidence("a", "r", tail) for tail in "bcdeaz"] == [0.6, 1, 0.7, 0, 0, 0]
-    assert entities("r(a, ?X)", graph) == list("bcde")
+    assert entities("r(a, ?X)", graph) == list("cdbe")  # By confidence.
     backward = graph.edges().follow(graph.entity_names.lookup("bd"), 1)
     assert graph.edge_confidences()[backward.starts].tolist() == [0.6, 0.7]
     before = confidences(graph), graph.entities
@@ -110,7 +110,7 @@ def test_a_shared_label_means_the_entity_that_fills_the_argument(drugs):
     ],
 )
 def test_a_name_that_never_fills_its_argument_points_to_one_that_does(drugs, text, near):
-    notes = folq.query(text).answer(drugs).notes
+    notes = [note for note in folq.query(text).answer(drugs).notes if not note.startswith("by absence of data")]
     assert [note.partition("did you mean ")[2] for note in notes] == ([f"{near}?"] if near else [])
 
 

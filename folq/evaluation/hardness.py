@@ -1,6 +1,7 @@
 """How many missing links an answer needs, and a baseline that shows what a figure is worth."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import assert_never
 
 import numpy as np
@@ -59,7 +60,9 @@ def _fewest_missing(claims: Claims, lineage: Lineage, stored: Relations) -> Ids:
 
 def frequency_baseline(graph: Graph, stored: Relations) -> DenseEvaluator:
     # The frequency is the same from every source, so the best source is beam enough.
-    return DenseEvaluator(graph, stored, _FrequencyScorer(stored), beam=1)
+    baseline = DenseEvaluator(graph, stored, _FrequencyScorer(stored), beam=1)
+    baseline.counts_repeats = False  # It only ranks, and counting would take longer than most models do.
+    return baseline
 
 
 class _FrequencyScorer:
@@ -71,12 +74,12 @@ class _FrequencyScorer:
         self._stored, self._even = stored, np.ones(stored.entity_count, np.float32)
 
     def rows(self, sources: Ids, relations: Ids) -> Iterator[Scores]:
-        for relation in relations.tolist():
+        for relation, repeats in groupby(relations.tolist()):
             targets, holders = self._stored.adjacency(inverse(relation))
             counts = holders.counts
             row = np.full(len(self._even), 0.1 / (counts.sum() + 1), np.float32)
             row[targets] = counts / (counts.sum() + 1)
-            yield row
+            yield from (row for _ in repeats)
 
     def source_prior(self, relation: int) -> Scores:
         return self._even

@@ -31,6 +31,9 @@ _ANSWER = Variable("(answer)")
 
 
 class DenseEvaluator(Evaluator):
+    counts_repeats = True
+    """Whether rows that may meet a fact twice have their lineage counted."""
+
     def __init__(
         self, graph: Graph, stored: Relations, scorer: LinkScorer, beam: int | None, caution: float = 1
     ) -> None:
@@ -80,7 +83,7 @@ class DenseEvaluator(Evaluator):
             for number, search in enumerate(searches):
                 search.leave_out(together.left_out[number])
         for number, search in enumerate(searches):
-            if may_repeat(((Step(_ANSWER, root),),), search.constants):
+            if self.counts_repeats and may_repeat(((Step(_ANSWER, root),),), search.constants):
                 scores[number] = self._arrays.to_device(
                     _refined_row(search, root, self._arrays.to_numpy(scores[number]))
                 )
