@@ -140,7 +140,7 @@ def by_query(parts):
 
 def test_a_batch_of_searches_equals_its_queries_singly():
     rng, batched = np.random.default_rng(0), 0
-    for query, params, _, facts in cases(47, 120):
+    for query, params, _, facts in cases(47, 300):
         if len(query.columns) != 1 or not (roots := roots_of(query.program.plans)):
             continue
         graph = folq.load(sorted(facts))

@@ -84,7 +84,7 @@ def test_a_cut_or_missing_file_is_an_error(cyle, tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "Upgrade folq"),
+        ({"version": 3}, "Upgrade folq"),
         ({"format": "other"}, "not hold a folq model"),
         ({"backend": "json:loads"}, "unknown backend"),
         ({"sizes": {"dim": 8, "gamma": 1, "hidden": 8}}, "do not belong together"),

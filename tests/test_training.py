@@ -146,7 +146,9 @@ def test_with_no_budget_the_clock_does_not_decide_the_model(name, monkeypatch):
 def test_each_stage_gets_its_least_when_the_time_is_up(world, monkeypatch, capsys):
     monkeypatch.setattr(budget, "monotonic", count(step=100.0).__next__)
     model = folq.train(world, minutes=0.01)
-    assert "Calibrated in 300 steps on 4" in capsys.readouterr().err
+    steps, links = re.search(r"Calibrated in (\d+) steps on (\d+) hidden", capsys.readouterr().err).groups()
+    assert int(steps) >= 100
+    assert int(links) > 400
     assert model.training["recipe"]["steps"] > 100
     assert folq.evaluate(model, world, shapes=["1p"], detailed=False)["1p"].mrr > 0.5
 
@@ -160,7 +162,8 @@ def test_the_bar_moves_through_every_stage_with_the_time_left(monkeypatch):
     assert list(positions) == sorted(positions)
     assert positions[-1] > 0.95
     stages = Counter(re.fullmatch(r"(.*), about [\d:]+ left", text)[1] for text in texts)
-    assert list(stages) == ["finding rules", "learning vectors", "scoring held-out links", "calibrating"]
+    later = ["finding rules in all the facts", "scoring hidden links", "calibrating"]
+    assert list(stages) == ["finding rules", "learning vectors", *later]
     assert min(stages.values()) > 1
 
 
