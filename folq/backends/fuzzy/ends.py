@@ -11,6 +11,7 @@ from torch import Tensor
 from folq.backends.forks import fork_safe_lock
 from folq.backends.fuzzy.predictor import Learned
 from folq.backends.fuzzy.walks import Adjacency
+from folq.backends.kernels import simd
 from folq.backends.kernels.launch import cached_kernel, kernel_threads
 from folq.graph.directions import inverse
 from folq.graph.edges import Edges
@@ -160,15 +161,20 @@ def _describe_roles(
             out[i, 7 + len(_OF_ENTITY) + column] = of_relations[relations[i], column]
 
 
-@njit(fastmath=True)
+@njit
 def dot(left: Any, right: Any) -> Any:
-    total = np.float32(0)
-    for i in range(len(left)):
+    """In a fixed order. Under `fastmath`, fresh and cached code add up differently, and a first run would differ."""
+    whole = len(left) - len(left) % simd.WIDTH
+    sums = simd.zeros()
+    for start in range(0, whole, simd.WIDTH):
+        sums = sums + simd.load_flat(left, start) * simd.load_flat(right, start)
+    total = simd.total(sums)
+    for i in range(whole, len(left)):
         total += left[i] * right[i]
     return total
 
 
-@njit(fastmath=True)
+@njit
 def _multiply(left: Any, right: Any, out: Any) -> None:
     half = len(out) // 2
     for i in range(half):

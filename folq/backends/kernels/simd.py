@@ -127,6 +127,20 @@ def load(_: Any, array: Any, row: Any, start: Any, channels: Any) -> Any:
 
 
 @intrinsic
+def load_flat(_: Any, array: Any, start: Any) -> Any:
+    """`array[start : start + WIDTH]`, of a contiguous fp32 array with one axis."""
+    if array != types.Array(types.float32, 1, "C", readonly=not array.mutable):
+        return None
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        pointer = builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
+        return builder.load(pointer, align=4, typ=_VECTOR)
+
+    return _SIMD(array, types.intp), codegen
+
+
+@intrinsic
 def accumulate(_: Any, array: Any, row: Any, start: Any, values: Any) -> Any:
     """`array[row, :, start : start + WIDTH] += values`."""
 
