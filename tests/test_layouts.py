@@ -261,3 +261,11 @@ def test_a_negative_polarity_is_asked_about_and_each_answer_is_honoured(tmp_path
     with pytest.raises(folq.DataError, match="whether 'polarity' marks false rows"):
         load("polarity")
     assert [len(load(column)) for column in ("truth", "negated", "weight")] == [1, 1, 2]
+
+
+def test_one_tab_in_a_cell_does_not_make_two_columns_a_tsv(tmp_path):
+    (tmp_path / "edges.csv").write_text("source,target\nowl,field\tvole\nfox,hare\n")
+    assert list(folq.load(tmp_path / "edges.csv").triples()) == [
+        ("owl", "edge", "field\tvole"),
+        ("fox", "edge", "hare"),
+    ]

@@ -96,9 +96,9 @@ class Delimited:
         lines = lines or _first_records(self.lines())
         widths = {separator: Counter(_count_cells(line, separator) for line in lines) for separator in ",;|"}
         wide = {separator: _most_alike(found, wider_than=2) for separator, found in widths.items()}
-        if sum("\t" in line for line in lines) >= max(1, *wide.values()):
-            return "\t"
         narrow = {separator: found[2] for separator, found in widths.items()}
+        if sum("\t" in line for line in lines) >= max(1, *wide.values(), max(narrow.values()) / 2):
+            return "\t"
         agreement = narrow if max(narrow.values()) > max(len(lines) / 2, *wide.values()) else wide
         best, second, _ = sorted(agreement, key=agreement.__getitem__, reverse=True)
         words = Counter(len(line.split()) for line in lines)
